@@ -1,0 +1,133 @@
+"""The text of a header: encoded words (RFC 2047), parameters, and file names (RFC 2231)."""
+
+from nbstream.compiled import Array, helper
+from nbstream.mail.charsets import write_utf8
+from nbstream.mail.codecs import UNKNOWN, codec_for
+from nbstream.mail.scan import (
+    APOSTROPHE,
+    COLON,
+    DASH,
+    DOT,
+    EQUALS,
+    PERCENT,
+    QUESTION,
+    QUOTE,
+    SEMICOLON,
+    SPACE,
+    STAR,
+    byte_at,
+    constant,
+    copy,
+    find,
+    is_digit,
+    is_letter,
+    lower,
+    peek,
+    read_code,
+    skip_spaces,
+    starts_with,
+)
+from nbstream.mail.transfer import write_base64, write_quoted
+
+_CHARSET, _NAME = constant(b"charset"), constant(b"name")
+_UNDERSCORE = ord("_")
+_MAX_LABEL = 60
+
+
+@helper
+def write_header_text(data: Array, at: int, end: int, codec: int, scratch: Array, out: Array, size: int) -> int:
+    """Write a header's value as UTF-8. `codec` is that of any bytes outside encoded words."""
+    # Neighbouring words in one charset are decoded together: a character may straddle two.
+    held, held_codec = 0, UNKNOWN
+    while at < end:
+        word, payload, payload_end, word_codec = _find_encoded_word(data, at, end)
+        is_adjacent = held > 0 and word < end and skip_spaces(data, at, word) == word
+        if held and not (is_adjacent and word_codec == held_codec):
+            size, held = write_utf8(scratch, 0, held, held_codec, out, size), 0
+        if not is_adjacent:
+            size = write_utf8(data, at, word, codec, out, size)
+        if word < end and lower(byte_at(data, payload - 2)) == ord("b"):
+            held = write_base64(data, payload, payload_end, scratch, held)
+        elif word < end:
+            for place in range(payload, payload_end):
+                if data[place] == _UNDERSCORE:
+                    data[place] = SPACE
+            held = write_quoted(data, payload, payload_end, EQUALS, scratch, held)
+        at, held_codec = payload_end + 2, word_codec
+    return write_utf8(scratch, 0, held, held_codec, out, size) if held else size
+
+
+@helper
+def _find_encoded_word(data: Array, at: int, end: int) -> tuple[int, int, int, int]:
+    """Where the next "=?charset?B?payload?=" starts, its payload's bounds, and its codec."""
+    opening = find(data, at + 1, end, QUESTION)
+    while opening < end:
+        label_end = find(data, opening + 1, end, QUESTION)
+        scheme = lower(peek(data, label_end + 1, end))
+        is_word = data[opening - 1] == EQUALS and label_end - opening < _MAX_LABEL and scheme in (ord("b"), ord("q"))
+        if is_word and peek(data, label_end + 2, end) == QUESTION:
+            payload_end = find(data, label_end + 3, end, QUESTION)
+            if payload_end == end or peek(data, payload_end + 1, end) == EQUALS:
+                return opening - 1, label_end + 3, payload_end, _read_label(data, opening + 1, label_end)
+        opening = label_end
+    return end, end, end, UNKNOWN
+
+
+@helper
+def find_parameter(data: Array, at: int, end: int, name: Array) -> tuple[int, int, int]:
+    """The end of a parameter's name, any "*1*" after it included, and the bounds of its value.
+
+    Every value is `end` if there is none. Missing semicolons and closing quotes do no harm.
+    """
+    for place in range(at, end - len(name)):
+        if lower(byte_at(data, place)) != name[0] or not starts_with(data, place, end, name):
+            continue
+        name_end = place + len(name)
+        while peek(data, name_end, end) == STAR or is_digit(peek(data, name_end, end)):
+            name_end += 1
+        equals = skip_spaces(data, name_end, end)
+        if peek(data, equals, end) == EQUALS:
+            start = stop = skip_spaces(data, equals + 1, end)
+            if peek(data, start, end) == QUOTE:
+                return name_end, start + 1, find(data, start + 1, end, QUOTE)
+            while peek(data, stop, end) > SPACE and data[stop] != SEMICOLON:
+                stop += 1
+            return name_end, start, stop
+    return end, end, end
+
+
+@helper
+def declared_codec(data: Array, at: int, end: int) -> int:
+    _, start, stop = find_parameter(data, at, end, _CHARSET)
+    return _read_label(data, start, stop)
+
+
+@helper
+def _read_label(data: Array, at: int, end: int) -> int:
+    start = stop = skip_spaces(data, at + (peek(data, at, end) == APOSTROPHE), end)
+    while stop < end:
+        byte = byte_at(data, stop)
+        if not (is_letter(byte) or is_digit(byte) or byte in (DASH, _UNDERSCORE, DOT, COLON)):
+            break
+        stop += 1
+    return codec_for(read_code(data, start, stop))
+
+
+@helper
+def read_filename(data: Array, at: int, end: int, codec: int, out: Array) -> tuple[int, int]:
+    """Gather the pieces of a file name in `out`. Returns its size and its codec."""
+    size, is_extended = 0, False
+    name_end, start, stop = find_parameter(data, at, end, _NAME)
+    while name_end < end:
+        is_piece = not is_letter(byte_at(data, name_end - 1))
+        if is_piece and not is_extended:  # it replaces a plain name that came first
+            size, is_extended = 0, True
+        if data[name_end - 1] == STAR:
+            language_end = find(data, find(data, start, stop, APOSTROPHE) + 1, stop, APOSTROPHE)
+            if size == 0 and language_end < stop:
+                codec, start = _read_label(data, start, stop), language_end + 1
+            size = write_quoted(data, start, stop, PERCENT, out, size)
+        elif is_piece or size == 0:
+            size = copy(data, start, stop, out, size)
+        name_end, start, stop = find_parameter(data, stop, end, _NAME)
+    return size, codec

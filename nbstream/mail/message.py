@@ -1,0 +1,89 @@
+"""A message in any of its public forms: raw mail, or an object of the documented keys."""
+
+import binascii
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nbstream.errors import MessageError, TooLargeError
+from nbstream.mail.segments import FIELD, HEADER, HTML, RAW, TEXT, Segment
+
+MAX_MESSAGE_BYTES = 40 * 2**20  # 25 MB of attachments, after base64
+MAX_FIELDS = 1_000
+MAX_ID_LENGTH = 998  # RFC 5322's longest line
+CONTENT_KEYS = ("raw", "raw_base64", "subject", "from", "text", "html", "fields")
+_HEADER_KEYS = {b"from": "from", b"subject": "subject", b"message-id": "message_id"}
+
+
+class Mail(NamedTuple):
+    """A message object that has been checked and taken apart."""
+
+    segments: list[Segment]
+    message_id: str | None
+
+
+Message = bytes | str | Mapping[str, Any] | Mail
+
+
+def read_message(message: Message) -> bytes | Mail:
+    """Check a message. Raises MessageError for an object that breaks the format; bytes can only be too large."""
+    if isinstance(message, bytes):
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise _too_large(len(message))
+        return message
+    if isinstance(message, Mail):
+        return message
+    if isinstance(message, str):
+        return read_message(_utf8(message))
+    if not isinstance(message, Mapping):
+        raise MessageError(f"a message is bytes, text or an object, not {type(message).__name__}")
+    if all(message.get(key) is None for key in CONTENT_KEYS):
+        raise MessageError(f"a message object needs one of: {', '.join(CONTENT_KEYS)}")
+    if raw := _text(message, "raw") or _decode_base64(_text(message, "raw_base64")):
+        segments = [(RAW, raw)]
+    else:
+        values = {name: _text(message, key) for name, key in _HEADER_KEYS.items()}
+        head = b"".join([b"%s: %s\n" % (name, text.replace(b"\n", b" ")) for name, text in values.items() if text])
+        segments = [(HEADER, head), (TEXT, _text(message, "text")), (HTML, _text(message, "html"))]
+    segments += _read_fields(message.get("fields"))
+    if (size := sum(len(data) for _, data in segments)) > MAX_MESSAGE_BYTES:
+        raise _too_large(size)
+    return Mail(segments, _text(message, "message_id").decode()[:MAX_ID_LENGTH] or None)
+
+
+def _read_fields(fields: object) -> list[Segment]:
+    if fields is None:
+        return []
+    if not isinstance(fields, Mapping) or not all(isinstance(v, str | int | float | None) for v in fields.values()):
+        raise MessageError('"fields" must be an object whose values are text, numbers or booleans')
+    if len(fields) > MAX_FIELDS:
+        raise TooLargeError(f'"fields" has {len(fields):,} entries; the limit is {MAX_FIELDS:,}')
+    pairs = [f"{name}={str(value).strip()}".casefold() for name, value in fields.items() if value is not None]
+    return [(FIELD, _utf8(pair)) for pair in sorted(pairs)]
+
+
+def _text(message: Mapping[str, Any], key: str) -> bytes:
+    value = message.get(key)
+    if value is None:
+        return b""
+    if isinstance(value, bytes) and key == "raw":
+        return value
+    if key == "message_id" and isinstance(value, int):
+        value = str(value)
+    if not isinstance(value, str):
+        raise MessageError(f'"{key}" must be text, not {type(value).__name__}')
+    return _utf8(value)
+
+
+def _decode_base64(encoded: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(encoded.translate(None, b" \t\r\n"), strict_mode=True)
+    except binascii.Error:
+        raise MessageError('"raw_base64" is not valid base64') from None
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _too_large(size: int) -> TooLargeError:
+    return TooLargeError(f"the message has {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")

@@ -1,0 +1,179 @@
+"""Small steps over bytes that the kernels share.
+
+A reader takes `data, at, end`. A writer takes `out, size`, appends to the `size` bytes that `out`
+holds so far, and returns the new size.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from nbstream.compiled import Array, helper
+from nbstream.mail.segments import MARKER
+
+TAB, NEWLINE, RETURN, SPACE, QUOTE, HASH, PERCENT, AMPERSAND, APOSTROPHE, STAR = b"\t\n\r \"#%&'*"
+DASH, DOT, SLASH, COLON, SEMICOLON, LESS, EQUALS, GREATER, BANG, QUESTION, AT = b"-./:;<=>!?@"
+REPLACEMENT = 0xFFFD
+
+
+def find(data: Array, at: int, end: int, byte: int) -> int:
+    """The first place of a byte, or `end`. In a kernel this is the C library's memchr."""
+    return next((place for place in range(at, end) if data[place] == byte), end)
+
+
+@intrinsic
+def _memchr(_: Any, address: Any, byte: Any, length: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = cgutils.intp_t
+        memchr = ir.FunctionType(cgutils.voidptr_t, [cgutils.voidptr_t, cgutils.int32_t, word])
+        start = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, memchr, "memchr")
+        return builder.ptrtoint(builder.call(function, [start, *arguments[1:]]), word)
+
+    return types.intp(types.intp, types.int32, types.intp), generate
+
+
+@overload(find, strict=False, jit_options={"_nrt": False}, prefer_literal=False)
+def _compile_find(data: Any, at: Any, end: Any, byte: Any) -> Any:
+    def with_memchr(data: Any, at: Any, end: Any, byte: Any) -> Any:
+        base = np.intp(data.ctypes.data)
+        found = _memchr(base + at, byte, max(end - at, 0))
+        return found - base if found else end
+
+    return with_memchr
+
+
+@helper
+def byte_at(data: Array, at: int) -> int:
+    """Unsigned, so that numba adds no check for a negative index; and wide, so that sums never wrap."""
+    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
+
+
+@helper
+def peek(data: Array, at: int, end: int) -> int:
+    return byte_at(data, at) if at < end else -1
+
+
+@helper
+def lower(byte: int) -> int:
+    return byte + 32 if 65 <= byte <= 90 else byte
+
+
+@helper
+def is_letter(byte: int) -> bool:
+    return 97 <= (byte | 32) <= 122
+
+
+@helper
+def is_digit(byte: int) -> bool:
+    return 48 <= byte <= 57
+
+
+@helper
+def hex_value(byte: int) -> int:
+    """The value of a hexadecimal digit, or -1."""
+    return byte - 48 if is_digit(byte) else (byte | 32) - 87 if 97 <= (byte | 32) <= 102 else -1
+
+
+@helper
+def skip_spaces(data: Array, at: int, end: int) -> int:
+    while at < end and byte_at(data, at) <= SPACE:
+        at += 1
+    return at
+
+
+@helper
+def trim_spaces(data: Array, at: int, end: int) -> int:
+    while end > at and byte_at(data, end - 1) <= SPACE:
+        end -= 1
+    return end
+
+
+def constant(text: bytes) -> Array:
+    return np.frombuffer(text, np.uint8)
+
+
+@helper
+def starts_with(data: Array, at: int, end: int, prefix: Array) -> bool:
+    """Whether a lower-case prefix stands at `at`, in any case."""
+    matched = 0
+    while matched < len(prefix) and lower(peek(data, at + matched, end)) == prefix[matched]:
+        matched += 1
+    return matched == len(prefix)
+
+
+@helper
+def extend_code(code: int, byte: int) -> int:
+    """Kernels compare names by a number that is built up byte by byte, from 0, ignoring nothing."""
+    return (code * 131 + byte) & 0xFFFF_FFFF_FFFF
+
+
+@helper
+def read_code(data: Array, at: int, end: int) -> int:
+    """The code of a name, in lower case."""
+    code = 0
+    for place in range(at, end):
+        code = extend_code(code, lower(byte_at(data, place)))
+    return code
+
+
+def code_of(name: str) -> int:
+    code = 0
+    for byte in name.encode():
+        code = extend_code(code, byte)
+    return code
+
+
+def codes_of(names: str) -> Array:
+    """A set of space-separated names, for `position`."""
+    return np.array(sorted(map(code_of, names.split())), np.int64)
+
+
+@helper
+def position(codes: Array, code: int) -> int:
+    """Where a code stands in a sorted array, or -1."""
+    low, size = 0, len(codes)
+    while size > 1:
+        half = size >> 1
+        low += half if codes[np.uint64(low + half)] <= code else 0
+        size -= half
+    return low if codes[low] == code else -1
+
+
+@helper
+def copy(data: Array, at: int, end: int, out: Array, size: int) -> int:
+    for offset in range(end - at):
+        out[np.uint64(size + offset)] = data[np.uint64(at + offset)]
+    return size + end - at
+
+
+@helper
+def write_byte(byte: int, out: Array, size: int) -> int:
+    out[np.uint64(size)] = byte
+    return size + 1
+
+
+@helper
+def write_character(character: int, out: Array, size: int) -> int:
+    """Append a code point in UTF-8."""
+    if character < 0x80:
+        return write_byte(character, out, size)
+    if character < 0x800:
+        size = write_byte(0xC0 | character >> 6, out, size)
+    else:
+        if character < 0x10000:
+            size = write_byte(0xE0 | character >> 12, out, size)
+        else:
+            size = write_byte(0xF0 | character >> 18, out, size)
+            size = write_byte(0x80 | character >> 12 & 0x3F, out, size)
+        size = write_byte(0x80 | character >> 6 & 0x3F, out, size)
+    return write_byte(0x80 | character & 0x3F, out, size)
+
+
+@helper
+def start_segment(kind: int, out: Array, size: int) -> int:
+    return write_byte(kind, out, write_byte(MARKER, out, size))

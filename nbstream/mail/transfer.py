@@ -1,0 +1,102 @@
+"""Undo base64 and quoted-printable as senders really apply them. Nothing grows, so `out` may be `data`."""
+
+import base64
+
+import numpy as np
+
+from nbstream.compiled import Array, helper
+from nbstream.mail.scan import (
+    EQUALS,
+    NEWLINE,
+    RETURN,
+    SPACE,
+    TAB,
+    byte_at,
+    find,
+    hex_value,
+    is_digit,
+    peek,
+    skip_spaces,
+    trim_spaces,
+    write_byte,
+)
+
+_STRAY, _PADDING = 64, 65
+_SEXTETS = np.full(256, _STRAY, np.int64)
+_SEXTETS[[base64.b64encode(bytes([value << 2]))[0] for value in range(64)]] = range(64)
+_SEXTETS[EQUALS] = _PADDING
+_LONGER_THAN_A_WORD = 40
+
+
+@helper
+def write_base64(data: Array, at: int, end: int, out: Array, size: int) -> int:
+    """Decode with or without padding, starting afresh wherever there is some."""
+    bits = held = 0
+    for place in range(at, end):
+        sextet = _SEXTETS[np.uint64(byte_at(data, place))]
+        if sextet < _STRAY:
+            bits, held = (bits << 6 | sextet) & 0xFFFF, held + 6
+            if held >= 8:
+                held -= 8
+                size = write_byte(bits >> held & 0xFF, out, size)
+        elif sextet == _PADDING:
+            held = 0
+    return size
+
+
+@helper
+def end_of_base64(data: Array, start: int, end: int) -> int:
+    """Where plain text takes over: at a list's footer, or at once if the body was never encoded."""
+    at, width, is_unfinished = start, 0, False
+    while at < end:
+        line_end = find(data, at, end, NEWLINE)
+        first = skip_spaces(data, at, line_end)
+        stop = trim_spaces(data, first, line_end)
+        length, strays = stop - first, 0
+        for place in range(first, stop):
+            strays += _SEXTETS[np.uint64(byte_at(data, place))] == _STRAY
+        # RFC 2045 says to ignore stray characters, but more than a few make it text.
+        if strays * 20 > length or (length and not is_unfinished and _starts_like_text(data, first, stop)):
+            is_one_word = width < 16 and find(data, start, at, EQUALS) == at and at - start < 20
+            return start if is_one_word else at
+        width = width or length
+        is_unfinished = 0 < width <= length and data[stop - 1] != EQUALS
+        at = line_end + 1
+    return end
+
+
+@helper
+def _starts_like_text(data: Array, start: int, end: int) -> bool:
+    """A word or number, where base64 would mix capitals, small letters and digits."""
+    at, small, capitals, digits = start, 0, 0, 0
+    while at < end and _SEXTETS[byte_at(data, at)] < _STRAY:
+        byte = byte_at(data, at)
+        small, capitals, digits = small + (byte >= 97), capitals + (65 <= byte <= 90), digits + is_digit(byte)
+        at += 1
+    length = at - start
+    if length >= _LONGER_THAN_A_WORD or peek(data, at, end) == EQUALS:
+        return False
+    return length in (small, capitals, digits) or (small == length - 1 and 65 <= data[start] <= 90)
+
+
+@helper
+def write_quoted(data: Array, at: int, end: int, escape: int, out: Array, size: int) -> int:
+    """Decode an `escape` byte followed by two hexadecimal digits or by a soft line break."""
+    while at < end:
+        stop = find(data, at, end, escape)
+        for place in range(at, stop):
+            size = write_byte(byte_at(data, place), out, size)
+        if stop == end:
+            break
+        high, low = hex_value(peek(data, stop + 1, end)), hex_value(peek(data, stop + 2, end))
+        if high >= 0 and low >= 0:
+            at, size = stop + 3, write_byte(high << 4 | low, out, size)
+            continue
+        at = stop + 1
+        while peek(data, at, end) in (SPACE, TAB, RETURN):
+            at += 1
+        if at == end or data[at] == NEWLINE:
+            at += 1
+        else:
+            at, size = stop + 1, write_byte(escape, out, size)
+    return size
