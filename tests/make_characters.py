@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nbstream.mail.characters import INVISIBLE, LETTER, MARK, ROLE_BITS, SEPARATOR, SEVERAL, SINGLE
+from nbstream.mail.characters import INVISIBLE, LETTER, MARK, ROLE, ROLE_BITS, SEPARATOR, SEVERAL, SINGLE
 
 CODE_POINTS = 0x110000
 UNSPACED = {"Han", "Hiragana", "Katakana", "Hangul", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar"}
@@ -58,7 +58,7 @@ def make_table(ucd):
         kind = category[point]
         if kind[0] == "M" or syllable_part.get(point) in ("V", "T"):
             role = MARK
-        elif kind in ("Sc", "So") and point != 0xFFFD or chr(point) in "!%":
+        elif (kind in ("Sc", "So") and point != 0xFFFD) or chr(point) in "!%":
             role = SINGLE
         elif kind[0] in "LN":
             role = SINGLE if script.get(point) in UNSPACED or point == 0x30FC else LETTER
@@ -69,10 +69,11 @@ def make_table(ucd):
     table, expansions = [], []
     for point in range(CODE_POINTS):
         entries = [entry(part) for plain in folded.get(point, [point]) for part in decompose(plain)]
+        if SEPARATOR in entries:  # "(1)" as one character reads as 1; a lone accent is only punctuation
+            entries = [each for each in entries if each & ROLE in (LETTER, SINGLE)] or [SEPARATOR]
         if len(entries) > 1:
             table.append((CODE_POINTS + len(expansions)) << ROLE_BITS | SEVERAL)
-            # A zero ends the list, so a separator inside it is written as a space.
-            expansions += [each or ord(" ") << ROLE_BITS for each in entries] + [0]
+            expansions += [*entries, 0]
         else:
             table.append(entries[0] if entries else INVISIBLE)
     return np.array(table + expansions, np.uint32)

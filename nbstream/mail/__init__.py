@@ -1,0 +1,1 @@
+"""From bytes to readable text to feature ids. Nothing here does I/O or knows the model."""

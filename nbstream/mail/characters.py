@@ -15,6 +15,7 @@ SINGLE = 3  # a word of its own: a character of an unspaced script, a currency s
 INVISIBLE = 4
 SEVERAL = 5  # stands for the entries at TABLE[value:], up to a zero
 ROLE_BITS = 3
+ROLE = (1 << ROLE_BITS) - 1
 
 with np.load(Path(__file__).with_suffix(".npz")) as _stored:
     TABLE = np.cumsum(_stored["differences"], dtype=np.uint32)

@@ -26,7 +26,10 @@ from nbstream.mail.scan import (
 from nbstream.mail.segments import HEADER, TEXT
 
 NO_NAME = 0
-MESSAGE_ID, SUBJECT = code_of("message-id"), code_of("subject")
+SUBJECT = code_of("subject")
+# With the content, these make a message the same message, whichever way it travelled.
+IDENTITY_NAMES = "message-id date from to subject"
+IDENTITY_HEADERS = codes_of(IDENTITY_NAMES)
 
 # Every filter and mailbox invents X- headers of its own, so those count only if they are listed here.
 _SENDERS_X_HEADERS = codes_of(

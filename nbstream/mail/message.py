@@ -19,6 +19,7 @@ class Mail(NamedTuple):
 
     segments: list[Segment]
     message_id: str | None
+    size: int
 
 
 Message = bytes | str | Mapping[str, Any] | Mail
@@ -47,7 +48,7 @@ def read_message(message: Message) -> bytes | Mail:
     segments += _read_fields(message.get("fields"))
     if (size := sum(len(data) for _, data in segments)) > MAX_MESSAGE_BYTES:
         raise _too_large(size)
-    return Mail(segments, _text(message, "message_id").decode()[:MAX_ID_LENGTH] or None)
+    return Mail(segments, _text(message, "message_id").decode()[:MAX_ID_LENGTH] or None, size)
 
 
 def _read_fields(fields: object) -> list[Segment]:

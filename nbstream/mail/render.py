@@ -10,7 +10,7 @@ from nbstream.mail.codecs import UTF8
 from nbstream.mail.facts import write_link_hosts
 from nbstream.mail.headers import write_headers
 from nbstream.mail.html import write_html
-from nbstream.mail.message import MAX_ID_LENGTH, Message, read_message
+from nbstream.mail.message import MAX_ID_LENGTH, Mail
 from nbstream.mail.mime import MAX_OPEN_BOUNDARIES, write_mail
 from nbstream.mail.scan import (
     NEWLINE,
@@ -42,11 +42,9 @@ class Rendered(NamedTuple):
         return ((segment[0], segment[1:]) for segment in message.split(bytes([MARKER]))[1:])
 
 
-def render(messages: Sequence[Message]) -> Rendered:
-    """Raises MessageError as `read_message` does."""
+def render(messages: Sequence[bytes | Mail]) -> Rendered:
     pieces, layout, given_ids = [], [], {}
-    for index, message in enumerate(messages):
-        mail = read_message(message)
+    for index, mail in enumerate(messages):
         if isinstance(mail, bytes):
             pieces.append(mail)
             layout += (1, RAW, len(mail))

@@ -1,0 +1,76 @@
+"""The demo as it runs: the daemon, its traffic, and a live view of both."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Iterable
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from nbstream.cli.output import safe
+from nbstream.cli.running import stop_on_signals
+from nbstream.service.config import Config, HttpConfig, KafkaConfig, TopicsConfig
+from nbstream.service.daemon import Daemon
+from nbstream.service.demo import MAX_DEMO_BYTES, Example, Tally, embedded_broker, play
+from nbstream.service.logs import start_logging
+from nbstream.store import Checkpoint
+
+_BAR_WIDTH, _BARS = 40, 12
+
+
+async def show(title: str, examples: Iterable[Example], once: bool) -> None:
+    console, tally, stop = Console(markup=False, highlight=False), Tally(), stop_on_signals()
+    start_logging("error")
+    console.print(f"nbstream demo: the real daemon on an embedded broker, with {safe(title)}", style="bold", soft_wrap=True)
+    with tempfile.TemporaryDirectory() as folder, embedded_broker(TopicsConfig()) as broker:
+        # Built without reading the environment, so that the demo can never reach a user's real cluster.
+        config = Config.model_construct(kafka=KafkaConfig(bootstrap_servers=[broker]), http=HttpConfig(port=0))
+        with console.status("starting; the very first run compiles its kernels, which takes half a minute"):
+            daemon = Daemon(config, Checkpoint(folder))
+            serving = asyncio.create_task(daemon.run(stop))
+            while daemon.status.waiting_for and not serving.done():  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        console.print(
+            f"broker  {broker}\nmetrics {daemon.address}/metrics\n"
+            f"In another terminal: export NBSTREAM_KAFKA__BOOTSTRAP_SERVERS={broker}\n"
+            "                     nbstream send FILE; nbstream tail\n",
+            soft_wrap=True,
+        )
+        playing = asyncio.create_task(play(config, examples, tally, linger=not once))
+        with Live(console=console, auto_refresh=False) as live:
+            while not (playing.done() or serving.done() or stop.is_set()):
+                await asyncio.wait([playing, serving], timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
+                live.update(_view(tally, once), refresh=True)
+        playing.cancel()
+        stop.set()
+        await serving
+        with contextlib.suppress(asyncio.CancelledError):
+            await playing
+    console.print()
+
+
+def _view(tally: Tally, once: bool) -> RenderableType:
+    totals = f"{tally.verdicts:,} verdicts   {tally.errors:,} errors   {tally.corrections:,} corrections"
+    pace = f"   {tally.per_second:,.0f} messages/s (paced for the demo)"
+    verdicts = Table("latest", "label", "confidence", "truth", box=None, header_style="dim", padding=(0, 2, 0, 0))
+    for verdict, example in tally.latest:
+        truth = example and example[2]
+        cells = [verdict["id"], verdict["label"] or "-", f"{verdict['confidence']:.3f}" + " unsure" * verdict["unsure"]]
+        style = "red" if truth and truth != verdict["label"] else None
+        verdicts.add_row(*(Text(safe(cell)) for cell in [*cells, truth or ""]), style=style)
+    rates = Table("messages", "error rate", "", box=None, header_style="dim", padding=(0, 2, 0, 0))
+    step, seen = -(-len(tally.windows) // _BARS) or 1, 0
+    groups = [tally.windows[start : start + step] for start in range(0, len(tally.windows), step)]
+    sums = [(sum(errors for errors, _ in group), sum(count for _, count in group)) for group in groups]
+    worst = max((errors / count for errors, count in sums), default=0) or 1
+    for errors, count in sums:
+        bar = Text("#" * round(_BAR_WIDTH * errors / count / worst), "cyan")
+        rates.add_row(f"{seen + 1:,}-{seen + count:,}", f"{errors / count:6.1%}", bar)
+        seen += count
+    notes = [f"{tally.skipped} messages over {MAX_DEMO_BYTES >> 20} MB were too large for this broker."] * bool(tally.skipped)
+    notes += ["The mail has no labels, so there is nothing to learn from."] * bool(tally.verdicts and not sums)
+    notes += ["The mail is through. The daemon goes on until Ctrl-C."] * (tally.is_through and not once)
+    return Group(Text(totals + pace, "bold"), "", verdicts, "", rates, *map(Text, notes))

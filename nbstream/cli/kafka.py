@@ -1,0 +1,218 @@
+"""Commands that talk to Kafka."""
+
+import gc
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nbstream.cli import options
+from nbstream.cli.output import safe, verdict_line, with_progress
+from nbstream.errors import NbstreamError
+from nbstream.model.lesson import clean_label
+from nbstream.sources import Columns, read_sources, with_labels
+
+if TYPE_CHECKING:
+    from nbstream.service.config import Config
+
+by = click.option("--by", metavar="NAME", help="Who says so. `model rollback --by` can undo their corrections.")
+
+
+def load_quietly(config_file: Path | None) -> "Config":
+    from nbstream.service.logs import start_logging
+
+    start_logging("error")
+    return options.load(config_file)
+
+
+@click.command()
+@options.config_file
+def run(config_file: Path | None) -> None:
+    """Run the daemon: classify mail from Kafka and learn from corrections.
+
+    \b
+    Examples:
+      nbstream run --config config.toml
+      NBSTREAM_KAFKA__BOOTSTRAP_SERVERS=kafka:9092 nbstream run
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the loop takes over there is nothing to drain
+    config = options.load(config_file)
+
+    from nbstream.cli import running
+    from nbstream.service.daemon import Daemon
+    from nbstream.service.logs import log, start_logging
+    from nbstream.store import Checkpoint
+
+    async def serve(daemon: Daemon) -> None:
+        await daemon.run(running.stop_on_signals())
+
+    start_logging(config.log.level)
+    checkpoint = Checkpoint(config.model.dir)
+    try:
+        with checkpoint.locked():
+            daemon = Daemon(config, checkpoint)
+            gc.freeze()  # or every full collection would walk all of numba and stall the mail
+            running.run(serve(daemon))
+    except Exception as error:
+        log.error(str(error) or type(error).__name__, exc_info=not isinstance(error, NbstreamError))
+        sys.exit(1)
+
+
+@click.command()
+@options.sources
+@click.option("--corrections", "--learn", "learn", is_flag=True, help="Teach the cluster the source's labels instead.")
+@click.option("--label", help="Teach the cluster this label for every message.")
+@by
+@options.config_file
+@options.columns
+def send(
+    sources: tuple[str, ...],
+    learn: bool,
+    label: str | None,
+    by: str | None,
+    config_file: Path | None,
+    text_column: str | None,
+    label_column: str | None,
+) -> None:
+    """Publish mail, to be classified or to be learned.
+
+    \b
+    Examples:
+      nbstream send Inbox.mbox
+      nbstream send mail/ --corrections        # mail/ham, mail/spam, ...
+    """
+    from nbstream.cli import running
+    from nbstream.service.tools import message_record, publish
+
+    config = load_quietly(config_file)
+    learn = learn or label is not None
+    items = read_sources(options.or_stdin(sources), Columns(label_column, text_column), mixed=learn)
+    items = with_progress(items, "sending")
+    if learn:
+        topic, sender = config.topics.corrections, options.given(by=by)
+        records = (
+            (item.place, message_record(item.message, label=name, **sender)) for item, name in with_labels(items, label)
+        )
+    else:
+        topic, records = config.topics.input[0], ((item.place, message_record(item.message)) for item in items)
+    click.echo(f"sent {running.run(publish(config, topic, records)):,} to {topic}")
+
+
+@click.command()
+@click.argument("targets", metavar="(ID | SOURCE)...", nargs=-1)
+@click.option("--label", help="The right label. Default: the source's own labels.")
+@click.option("--forget", is_flag=True, help="Take back what these messages taught.")
+@by
+@options.config_file
+@options.columns
+def correct(
+    targets: tuple[str, ...],
+    label: str | None,
+    forget: bool,
+    by: str | None,
+    config_file: Path | None,
+    text_column: str | None,
+    label_column: str | None,
+) -> None:
+    """Publish corrections, by a verdict's id or with the mail itself.
+
+    \b
+    Examples:
+      nbstream correct mail.raw:3:1042 --label ham
+      nbstream correct missed.eml --label spam --by alice
+      nbstream correct missed.eml --forget
+    """
+    from itertools import chain
+
+    from nbstream.cli import running
+    from nbstream.service.records import RECORD_ID
+    from nbstream.service.tools import message_record, publish
+
+    targets = options.or_stdin(targets)
+    ids = [target for target in targets if RECORD_ID.fullmatch(target) and not Path(target).exists()]
+    if (forget and label is not None) or (ids and not forget and label is None):
+        raise click.UsageError("give either --label or --forget")
+    config, sender = load_quietly(config_file), options.given(by=by)
+    label = None if label is None else clean_label(label)
+    items = read_sources([each for each in targets if each not in ids], Columns(label_column, text_column), mixed=True)
+    items = with_progress(items, "sending")
+    labelled = ((item, None) for item in items) if forget else with_labels(items, label)
+    records = chain(
+        ((each, message_record({"id": each, "label": label, **sender})) for each in ids),
+        ((item.place, message_record(item.message, label=name, **sender)) for item, name in labelled),
+    )
+    topic = config.topics.corrections
+    click.echo(f"sent {running.run(publish(config, topic, records)):,} to {topic}")
+
+
+@click.command()
+@click.option("--from-beginning", is_flag=True, help="Start at the oldest record, not the last few.")
+@click.option("--count", "-n", type=click.IntRange(min=1), help="Stop after this many.")
+@click.option("--dead", is_flag=True, help="Watch the dead letters instead.")
+@options.as_json
+@options.config_file
+def tail(from_beginning: bool, count: int | None, dead: bool, as_json: bool, config_file: Path | None) -> None:
+    """Watch verdicts as they are published.
+
+    \b
+    Examples:
+      nbstream tail
+      nbstream tail --from-beginning --count 100 --json
+      nbstream tail --dead
+    """
+    import orjson
+
+    from nbstream.cli import running
+    from nbstream.service.tools import watching
+
+    def line(value: bytes) -> str:
+        try:
+            record = orjson.loads(value)
+            if as_json:
+                return orjson.dumps(record).decode()
+            if dead:
+                return "\t".join(safe(record[key]) for key in ("source", "reason", "detail"))
+            return f"{verdict_line(record)}\t{safe(record['message_id'] or '')}"
+        except (ValueError, KeyError, TypeError):  # somebody else's record
+            return safe(value.decode(errors="replace"))
+
+    async def watch() -> None:
+        left = count or sys.maxsize
+        topic = config.topics.dead if dead else config.topics.labels
+        async with watching(config, topic, None if from_beginning else 3) as batches:
+            async for batch in batches:
+                for record in batch[:left]:
+                    click.echo(line(record.value or b""))
+                if (left := left - len(batch)) <= 0:
+                    return
+
+    config = load_quietly(config_file)
+    running.run(watch())
+
+
+@click.command()
+@options.config_file
+def check(config_file: Path | None) -> None:
+    """Check the settings, the model folder, Kafka and the topics.
+
+    Changes nothing. The exit status is 1 if the daemon could not run.
+
+    \b
+    Example:
+      nbstream check --config config.toml
+    """
+    from nbstream.cli import running
+    from nbstream.service.check import check
+
+    async def report() -> bool:
+        has_failed = False
+        async for grade, text in check(config):
+            colour = {"ok": "green", "warn": "yellow", "FAIL": "red"}[grade]
+            click.echo(f"{click.style(f'{grade:4}', colour)}  {safe(text)}")
+            has_failed |= grade == "FAIL"
+        return has_failed
+
+    config = load_quietly(config_file)
+    sys.exit(int(running.run(report())))

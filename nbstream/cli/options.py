@@ -1,0 +1,61 @@
+"""Arguments and options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nbstream.model.recipe import MODES, PRIORS
+
+if TYPE_CHECKING:
+    from nbstream.service.config import Config
+
+Command = Callable[..., Any]
+DEFAULT_CONFIG = Path("config.toml")
+
+
+def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+sources = click.argument("sources", metavar="SOURCE...", nargs=-1)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+config_file = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="NBSTREAM_CONFIG",
+    help="Settings file. Default: config.toml here, if there is one.",
+)
+model_folder = _together(
+    click.option("--model", "folder", type=click.Path(file_okay=False, path_type=Path), help="Default: model.dir."),
+    config_file,
+)
+columns = _together(
+    click.option("--text-column", metavar="NAME", help="The column with the text, in CSV or JSON Lines."),
+    click.option("--label-column", metavar="NAME", help="The column with the label."),
+)
+recipe = _together(
+    click.option("--mode", type=click.Choice(MODES, case_sensitive=False), help="Default: the model's own, or mail."),
+    click.option("--alpha", type=click.FloatRange(min=0), help="Smoothing in the textbook modes. Default: 1."),
+    click.option("--priors", type=click.Choice(PRIORS, case_sensitive=False), help="In those modes. Default: learned."),
+)
+
+
+def load(file: Path | None, folder: Path | None = None) -> "Config":
+    """A command that was given its model folder needs no file, so it does not look for one."""
+    from nbstream.service.config import load_config
+
+    return load_config(file or (DEFAULT_CONFIG if not folder and DEFAULT_CONFIG.is_file() else None))
+
+
+def or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
+    if not paths and click.get_binary_stream("stdin").isatty():
+        raise click.UsageError("give a SOURCE, or pipe mail in")
+    return paths or ("-",)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

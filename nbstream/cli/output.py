@@ -1,0 +1,38 @@
+"""Text for a terminal or a pipe."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import click
+
+Thing = TypeVar("Thing")
+
+
+def safe(text: object) -> str:
+    """Text from mail or files, with nothing left that a terminal would obey."""
+    text = str(text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def verdict_line(verdict: dict[str, Any]) -> str:
+    doubt = "unsure" if verdict["unsure"] else "sure"
+    return f"{safe(verdict['label'] or '-')}\t{verdict['confidence']:.3f}\t{doubt}\t{safe(verdict['id'])}"
+
+
+def echo_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column is aligned left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        cells = [cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True)]
+        click.echo(safe("  ".join([first.ljust(widths[0]), *cells])))
+
+
+def with_progress(things: Iterable[Thing], doing: str) -> Iterator[Thing]:
+    """A bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield from things
+        return
+    from tqdm import tqdm
+
+    yield from tqdm(things, doing, unit=" messages", delay=0.5, leave=False)

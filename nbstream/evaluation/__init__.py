@@ -1,0 +1,1 @@
+"""Replay labelled mail through the classifier and score the result."""

@@ -1,0 +1,1 @@
+"""Counts, lessons and probabilities. Nothing here does I/O or knows what mail is."""
