@@ -27,7 +27,8 @@ async def show(title: str, examples: Iterable[Example], once: bool) -> None:
     console.print(f"nbstream demo: the real daemon on an embedded broker, with {safe(title)}", style="bold", soft_wrap=True)
     with tempfile.TemporaryDirectory() as folder, embedded_broker(TopicsConfig()) as broker:
         # Built without reading the environment, so that the demo can never reach a user's real cluster.
-        config = Config.model_construct(kafka=KafkaConfig(bootstrap_servers=[broker]), http=HttpConfig(port=0))
+        kafka = KafkaConfig(bootstrap_servers=[broker], fetch_max_wait_ms=10)  # this broker always waits it out
+        config = Config.model_construct(kafka=kafka, http=HttpConfig(port=0))
         with console.status("starting; the very first run compiles its kernels, which takes half a minute"):
             daemon = Daemon(config, Checkpoint(folder))
             serving = asyncio.create_task(daemon.run(stop))
@@ -54,7 +55,7 @@ async def show(title: str, examples: Iterable[Example], once: bool) -> None:
 
 def _view(tally: Tally, once: bool) -> RenderableType:
     totals = f"{tally.verdicts:,} verdicts   {tally.errors:,} errors   {tally.corrections:,} corrections"
-    pace = f"   {tally.per_second:,.0f} messages/s (paced for the demo)"
+    pace = f"   {tally.per_second:,.0f} messages/s (paced)"
     verdicts = Table("latest", "label", "confidence", "truth", box=None, header_style="dim", padding=(0, 2, 0, 0))
     for verdict, example in tally.latest:
         truth = example and example[2]

@@ -60,6 +60,7 @@ def new_consumer(config: KafkaConfig, group: str | None = None, **options: Any) 
         "enable_auto_commit": False,
         "auto_offset_reset": "none",  # a gap is for us to report, not for the client to step over
         "isolation_level": "read_committed",
+        "fetch_max_wait_ms": config.fetch_max_wait_ms,
         "fetch_max_bytes": _FETCH_BYTES,  # a larger record still arrives, alone
         "max_partition_fetch_bytes": _FETCH_BYTES,
         "session_timeout_ms": int(config.session_timeout_seconds * 1000),

@@ -47,6 +47,7 @@ class KafkaConfig(Section):
     ]
     group_id: str = Field("nbstream", min_length=1)
     session_timeout_seconds: float = Field(10, ge=1, le=300)
+    fetch_max_wait_ms: int = Field(500, ge=1, le=5000)
     security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], Capitals] = "PLAINTEXT"
     ssl_cafile: Path | None = None
     ssl_certfile: Path | None = None

@@ -92,4 +92,4 @@ async def play(config: Config, examples: Iterable[Example], tally: Tally, linger
                     corrections.append(message_record({"id": verdict["id"], "label": known[2], "by": "demo"}))
             await publisher.write(names.corrections, 0, corrections)
             tally.corrections += len(corrections)
-            await asyncio.sleep(0.1 if corrections else 0.02)  # a moment for the lessons to land
+            await asyncio.sleep(0.05 if corrections else 0.01)  # a moment for the lessons to land

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -48,6 +48,7 @@ class Metrics(Collector):
         self.unsaved_since: float | None = None
         self.registry = registry = CollectorRegistry()
         self._started = time.time()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
 
         def counter(name: str, description: str, *labels: str) -> Counter:
             return Counter(f"nbstream_{name}", description, labels, registry=registry)

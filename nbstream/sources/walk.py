@@ -141,7 +141,7 @@ def _read_stream(stream: Any, name: str, columns: Columns, may_be_index: bool = 
         return
     suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
     kind = _TABLE_SUFFIXES.get(suffix)
-    if STARTS_MBOX.match(start) and not kind:
+    if STARTS_MBOX.match(start) and not kind and suffix != ".eml":
         yield from read_mbox(stream, name)
     elif kind == "json" or (may_be_index and suffix != ".eml" and _STARTS_JSON.match(start)):
         yield from read_json_lines(_text(stream), name, columns)
