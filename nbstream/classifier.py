@@ -180,7 +180,9 @@ class Classifier:
         _normalise(probabilities, best)
         unsure_below = self.unsure_below
         return [
-            Verdict(message_id, labels[column], row[column], row[column] < unsure_below, dict(zip(labels, row)), version)  # noqa: B905
+            Verdict(
+                message_id, labels[column], row[column], row[column] < unsure_below, dict(zip(labels, row)), version
+            )
             if column >= 0
             else Verdict(message_id, None, 0.0, True, {}, version)
             for message_id, column, row in zip(features.message_ids, best.tolist(), probabilities.tolist(), strict=True)

@@ -36,5 +36,7 @@ def demo(source: str | None, once: bool, text_column: str | None, label_column: 
         items, title = itertools.islice(generate(), _GENERATED_MESSAGES), "generated mail (made up, not real)"
     if not (first := next(items, None)):
         raise SourceError(f"found no messages in {source}")
-    examples = ((each.place, each.message, each.label and clean_label(each.label)) for each in itertools.chain([first], items))
+    examples = (
+        (each.place, each.message, each.label and clean_label(each.label)) for each in itertools.chain([first], items)
+    )
     running.run(show(title, examples, once))

@@ -24,7 +24,9 @@ _BAR_WIDTH, _BARS = 40, 12
 async def show(title: str, examples: Iterable[Example], once: bool) -> None:
     console, tally, stop = Console(markup=False, highlight=False), Tally(), stop_on_signals()
     start_logging("error")
-    console.print(f"nbstream demo: the real daemon on an embedded broker, with {safe(title)}", style="bold", soft_wrap=True)
+    console.print(
+        f"nbstream demo: the real daemon on an embedded broker, with {safe(title)}", style="bold", soft_wrap=True
+    )
     with tempfile.TemporaryDirectory() as folder, embedded_broker(TopicsConfig()) as broker:
         # Built without reading the environment, so that the demo can never reach a user's real cluster.
         kafka = KafkaConfig(bootstrap_servers=[broker], fetch_max_wait_ms=10)  # this broker always waits it out
@@ -71,7 +73,9 @@ def _view(tally: Tally, once: bool) -> RenderableType:
         bar = Text("#" * round(_BAR_WIDTH * errors / count / worst), "cyan")
         rates.add_row(f"{seen + 1:,}-{seen + count:,}", f"{errors / count:6.1%}", bar)
         seen += count
-    notes = [f"{tally.skipped} messages over {MAX_DEMO_BYTES >> 20} MB were too large for this broker."] * bool(tally.skipped)
+    notes = [f"{tally.skipped} messages over {MAX_DEMO_BYTES >> 20} MB were too large for this broker."] * bool(
+        tally.skipped
+    )
     notes += ["The mail has no labels, so there is nothing to learn from."] * bool(tally.verdicts and not sums)
     notes += ["The mail is through. The daemon goes on until Ctrl-C."] * (tally.is_through and not once)
     return Group(Text(totals + pace, "bold"), "", verdicts, "", rates, *map(Text, notes))

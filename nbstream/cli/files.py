@@ -121,7 +121,9 @@ def classify(
             failure = error
 
     for batch in batches(messages()):
-        records = [verdict.as_record(place) for verdict, place in zip(classifier.classify_many(batch), places, strict=True)]
+        records = [
+            verdict.as_record(place) for verdict, place in zip(classifier.classify_many(batch), places, strict=True)
+        ]
         lines = map(orjson.dumps, records) if as_json else (verdict_line(record).encode() for record in records)
         out.write(b"\n".join(lines) + b"\n")
         places.clear()
@@ -172,7 +174,9 @@ def explain(
             for source, text, weight in [piece for piece in why.evidence if piece.weight * sign > 0][:top]:
                 click.echo(f"  {weight:+9.3f}  {safe(source):14} {safe(text)}")
                 rest -= weight
-        click.echo(f"  {rest:+9.3f}  all other evidence\n  {why.score:+9.3f}  score, {why.verdict.label} against {why.rival}")
+        click.echo(
+            f"  {rest:+9.3f}  all other evidence\n  {why.score:+9.3f}  score, {why.verdict.label} against {why.rival}"
+        )
 
 
 @click.command("eval")
@@ -233,7 +237,9 @@ def evaluate(
         stream = labelled(sources, "replaying")
         outcomes = list(replay.with_feedback(classifier, stream, **feedback, only_mistakes=corrections_only))
     if not outcomes:
-        raise SourceError("found no messages to score" + (" after those of --initial" if classifier.labels and not test else ""))
+        raise SourceError(
+            "found no messages to score" + (" after those of --initial" if classifier.labels and not test else "")
+        )
     summary = scores.summarise(outcomes)
     if as_json:
         click.echo(orjson.dumps(summary))

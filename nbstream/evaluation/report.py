@@ -66,7 +66,9 @@ def _calibration(outcomes: Sequence[Outcome]) -> str:
     axes.plot([0, 1], [0, 1], "--", color="grey")
     axes.plot(confidences, accuracies, "o-")
     for size, confidence, accuracy in zip(sizes, confidences, accuracies, strict=True):
-        axes.annotate(f"{size:,}", (confidence, accuracy), xytext=(-4, 6), textcoords="offset points", ha="right", size=8)
+        axes.annotate(
+            f"{size:,}", (confidence, accuracy), xytext=(-4, 6), textcoords="offset points", ha="right", size=8
+        )
     return _image(axes)
 
 
@@ -86,4 +88,6 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     def row(cells: Iterable[str], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    return f'<div class="table"><table>{row(rows[0], "th")}{"".join(row(each, "td") for each in rows[1:])}</table></div>'
+    return (
+        f'<div class="table"><table>{row(rows[0], "th")}{"".join(row(each, "td") for each in rows[1:])}</table></div>'
+    )

@@ -74,6 +74,8 @@ def calibration(outcomes: Sequence[Outcome]) -> tuple[Array, Array, Array]:
     """The size, mean confidence and accuracy of each tenth of the confidence scale that has verdicts."""
     confidence = np.array([outcome.verdict.confidence for outcome in outcomes])
     is_right = np.array([not outcome.is_error for outcome in outcomes])
-    _, bins = np.unique(np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int), return_inverse=True)
+    _, bins = np.unique(
+        np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int), return_inverse=True
+    )
     sizes = np.bincount(bins)
     return sizes, np.bincount(bins, confidence) / sizes, np.bincount(bins, is_right) / sizes

@@ -29,5 +29,7 @@ def confusion_rows(summary: dict[str, Any]) -> list[list[str]]:
     confusion = summary["confusion"]
     columns = list(next(iter(confusion.values())))
     numbers = {label: str(number) for number, label in enumerate(confusion, 1)} if len(columns) > 5 else {}
-    rows = [[f"{numbers.get(truth, '')} {truth}".strip(), *map(str, said.values())] for truth, said in confusion.items()]
+    rows = [
+        [f"{numbers.get(truth, '')} {truth}".strip(), *map(str, said.values())] for truth, said in confusion.items()
+    ]
     return [["truth \\ verdict", *(numbers.get(label, label) for label in columns)], *rows]

@@ -6,7 +6,22 @@ from html.entities import html5
 import numpy as np
 
 from nbstream.compiled import Array, helper
-from nbstream.mail.scan import AMPERSAND, HASH, REPLACEMENT, SEMICOLON, byte_at, code_of, extend_code, hex_value, is_digit, is_letter, lower, peek, position, write_character
+from nbstream.mail.scan import (
+    AMPERSAND,
+    HASH,
+    REPLACEMENT,
+    SEMICOLON,
+    byte_at,
+    code_of,
+    extend_code,
+    hex_value,
+    is_digit,
+    is_letter,
+    lower,
+    peek,
+    position,
+    write_character,
+)
 
 # The few names that stand for two characters give the first; the second is an accent or an overlay.
 _NAMED = sorted((code_of(name), ord(text[0])) for name, text in html5.items())

@@ -17,6 +17,7 @@ from nbstream.mail.scan import (
     SEMICOLON,
     SLASH,
     SPACE,
+    byte_at,
     code_of,
     codes_of,
     extend_code,
@@ -24,9 +25,11 @@ from nbstream.mail.scan import (
     is_digit,
     is_letter,
     lower,
+    peek,
     position,
+    skip_spaces,
     start_segment,
-    byte_at, peek, skip_spaces, write_byte,
+    write_byte,
 )
 from nbstream.mail.segments import ADDRESS, HIDDEN
 
@@ -39,8 +42,12 @@ _BREAKS_WORDS = codes_of(
 _FIRST_TAGS = codes_of("!doctype html head body")
 _HAS_NO_CONTENT = codes_of("area base br col embed hr img input link meta source wbr")
 _ENDED_BY_THE_NEXT = codes_of("dd dt li option p td th tr")
-_STYLE, _SCRIPT, _TITLE, _HREF, _SRC, _ALT, _HIDDEN = map(code_of, ["style", "script", "title", "href", "src", "alt", "hidden"])
-_DISPLAY, _VISIBILITY, _OPACITY, _FONT_SIZE, _NONE = map(code_of, ["display", "visibility", "opacity", "font-size", "none"])
+_STYLE, _SCRIPT, _TITLE, _HREF, _SRC, _ALT, _HIDDEN = map(
+    code_of, ["style", "script", "title", "href", "src", "alt", "hidden"]
+)
+_DISPLAY, _VISIBILITY, _OPACITY, _FONT_SIZE, _NONE = map(
+    code_of, ["display", "visibility", "opacity", "font-size", "none"]
+)
 _MAX_ADDRESS = 300
 
 # What an element's style does to its text. A zero font size is undone by a child that sets its own.

@@ -9,7 +9,18 @@ import numpy as np
 from nbstream.compiled import Array, helper, kernel, mix
 from nbstream.mail.characters import INVISIBLE, LETTER, MARK, ROLE, ROLE_BITS, SEPARATOR, SEVERAL
 from nbstream.mail.headers import IDENTITY_HEADERS, SUBJECT
-from nbstream.mail.scan import COLON, SPACE, byte_at, find, is_digit, is_letter, position, read_code, skip_spaces, trim_spaces
+from nbstream.mail.scan import (
+    COLON,
+    SPACE,
+    byte_at,
+    find,
+    is_digit,
+    is_letter,
+    position,
+    read_code,
+    skip_spaces,
+    trim_spaces,
+)
 from nbstream.mail.segments import FACT, FIELD, HEADER, MARKER, TEXT
 
 LIGHT, NORMAL, STRONG, HEAVY = range(4)
@@ -33,7 +44,14 @@ _SHAPES = np.array(
 
 @kernel
 def hash_words(
-    text: Array, text_bounds: Array, table: Array, scratch: Array, out: Array, spans: Array, bounds: Array, prints: Array
+    text: Array,
+    text_bounds: Array,
+    table: Array,
+    scratch: Array,
+    out: Array,
+    spans: Array,
+    bounds: Array,
+    prints: Array,
 ) -> None:
     """Fill `out` with each message's features, `bounds` with their ends, and `prints` with fingerprints.
 

@@ -73,7 +73,19 @@ class MailScorer:
         sums, norms = np.zeros((len(bounds) - 1, len(counts.labels))), np.empty((len(bounds) - 1, 1))
         block = np.empty((_CLASSES + len(counts.labels), _BLOCK), np.float32)
         scales, rows = np.empty(len(counts.labels), np.float32), np.empty(_BLOCK, np.uint32)
-        _score(counts.slots, counts.table, counts.totals, counts.weights, features, bounds, scales, rows, block, sums, norms)
+        _score(
+            counts.slots,
+            counts.table,
+            counts.totals,
+            counts.weights,
+            features,
+            bounds,
+            scales,
+            rows,
+            block,
+            sums,
+            norms,
+        )
         return sums, norms
 
 
@@ -158,4 +170,6 @@ def _log(value: np.float32) -> np.float32:
     bits = np.float32(value).view(np.int32)
     rest = np.int32(bits & 0x7FFFFF | 0x3F800000).view(np.float32) - np.float32(1)
     first, second, third, fourth = _LOG_1P
-    return np.float32(np.int32(bits >> 23) - 127) * _LOG_2 + rest * (first + rest * (second + rest * (third + rest * fourth)))
+    return np.float32(np.int32(bits >> 23) - 127) * _LOG_2 + rest * (
+        first + rest * (second + rest * (third + rest * fourth))
+    )

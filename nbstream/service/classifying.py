@@ -24,7 +24,12 @@ class Classifying:
     def __init__(
         self, classifier: Classifier, config: Config, publisher: Publisher, dead_letters: DeadLetters, metrics: Metrics
     ) -> None:
-        self._classifier, self._publisher, self._dead_letters, self._metrics = classifier, publisher, dead_letters, metrics
+        self._classifier, self._publisher, self._dead_letters, self._metrics = (
+            classifier,
+            publisher,
+            dead_letters,
+            metrics,
+        )
         self._topic, self._explain = config.topics.labels, config.verdicts.explain
 
     async def handle(self, batch: Batch) -> None:
@@ -52,7 +57,9 @@ class Classifying:
         for number, refused in zip(outgoing, await asyncio.gather(*offers), strict=True):
             if refused:
                 sources = [record for record in records if record.partition == number]
-                too_large = UnusableError("too_large", f"the verdict, with its key and headers, does not fit {self._topic}")
+                too_large = UnusableError(
+                    "too_large", f"the verdict, with its key and headers, does not fit {self._topic}"
+                )
                 failures += [(sources[index], too_large) for index in refused]
         await self._dead_letters.send(failures)
         self._count(records, verdicts)
@@ -64,7 +71,9 @@ class Classifying:
         for record, message, verdict in zip(records, messages, verdicts, strict=True):
             value: dict[str, Any] = verdict.as_record(record_id(record))
             if self._explain:
-                value["explanation"] = [each._asdict() for each in self._classifier.explain(message, self._explain).evidence]
+                value["explanation"] = [
+                    each._asdict() for each in self._classifier.explain(message, self._explain).evidence
+                ]
             headers = record.headers and trace_headers(record.headers)
             outgoing.setdefault(record.partition, []).append(Outgoing(record.key, orjson.dumps(value), headers))
         return verdicts

@@ -41,7 +41,9 @@ class Cluster:
     async def look_up(self, names: list[str]) -> dict[str, TopicInfo]:
         """Refresh `topics`, which then holds those of the names that exist. Creates nothing."""
         try:
-            response = (await self._client.send(self._client.get_random_node(), TopicMetadataRequest(names))).to_object()
+            response = (
+                await self._client.send(self._client.get_random_node(), TopicMetadataRequest(names))
+            ).to_object()
         except NotImplementedError:
             raise ClusterError("nbstream needs Kafka 2.8 or later") from None
         topics = {}

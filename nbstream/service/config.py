@@ -42,9 +42,9 @@ class Section(BaseModel):
 
 
 class KafkaConfig(Section):
-    bootstrap_servers: Annotated[list[Annotated[str, BeforeValidator(_address)]], Field(min_length=1), CommaSeparated] = [
-        "localhost:9092"
-    ]
+    bootstrap_servers: Annotated[
+        list[Annotated[str, BeforeValidator(_address)]], Field(min_length=1), CommaSeparated
+    ] = ["localhost:9092"]
     group_id: str = Field("nbstream", min_length=1)
     session_timeout_seconds: float = Field(10, ge=1, le=300)
     fetch_max_wait_ms: int = Field(500, ge=1, le=5000)
@@ -172,6 +172,8 @@ def load_config(file: Path | None) -> Config:
 
 
 def _unknown(key: str) -> str:
-    close = [known for known in KEYS if known.endswith(f".{key}")] or difflib.get_close_matches(key.lower(), KEYS, 1, 0.4)
+    close = [known for known in KEYS if known.endswith(f".{key}")] or difflib.get_close_matches(
+        key.lower(), KEYS, 1, 0.4
+    )
     hint = f"did you mean {close[0]}?" if close else f"the sections are {', '.join(Config.model_fields)}"
     return f"{key} is not a setting; {hint}"

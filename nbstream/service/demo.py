@@ -26,7 +26,7 @@ Example = tuple[str, bytes | dict[str, Any], str | None]  # place, message and l
 @contextlib.contextmanager
 def embedded_broker(topics: TopicsConfig) -> Iterator[str]:
     """librdkafka's mock cluster, in this process. Yields its address."""
-    quiet = logging.Logger("librdkafka", logging.CRITICAL)  # noqa: LOG001
+    quiet = logging.Logger("librdkafka", logging.CRITICAL)
     owner = Producer({"test.mock.num.brokers": 1, "log_level": 0, "logger": quiet})
     for name in topics.names:
         owner.list_topics(name, timeout=10)  # which creates it

@@ -164,7 +164,9 @@ class MismatchError(ModelError):
 
     def __init__(self, topic: str, theirs: bytes, ours: bytes) -> None:
         def spell(recipe: bytes) -> str:
-            words = zip(["mode", "feature version", "format"], recipe.decode(errors="replace").split()[1:], strict=False)
+            words = zip(
+                ["mode", "feature version", "format"], recipe.decode(errors="replace").split()[1:], strict=False
+            )
             return ", ".join(f"{name} {value:.20}" for name, value in words)
 
         super().__init__(
@@ -192,6 +194,8 @@ def _decode(record: ConsumerRecord) -> Change:
 
 
 @contextlib.asynccontextmanager
-async def open_lessons(model: Model, config: Config, cluster: Cluster, publisher: Publisher) -> AsyncIterator[LessonLog]:
+async def open_lessons(
+    model: Model, config: Config, cluster: Cluster, publisher: Publisher
+) -> AsyncIterator[LessonLog]:
     async with started(new_consumer(config.kafka)) as consumer:
         yield LessonLog(model, consumer, config.topics.lessons, cluster, publisher)

@@ -106,7 +106,11 @@ class Metrics(Collector):
             ("model_features", "Features with a count.", model.counts.vocabulary),
             ("model_lesson_bytes", "Size of the lessons, which model.max_megabytes bounds.", model.lesson_bytes),
             ("model_counts_bytes", "Size of the table of counts.", model.counts.size),
-            ("checkpoint_age_seconds", "Since the last checkpoint.", now - (self._checkpoint.saved_at or self._started)),
+            (
+                "checkpoint_age_seconds",
+                "Since the last checkpoint.",
+                now - (self._checkpoint.saved_at or self._started),
+            ),
             ("checkpoint_overdue_seconds", "Since checkpoints began to fail, or 0.", now - (self.unsaved_since or now)),
         ]:
             yield GaugeMetricFamily(f"nbstream_{name}", description, value)

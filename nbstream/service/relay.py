@@ -170,7 +170,10 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _starting_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         """Where the group left off. In any doubt, the oldest record: a duplicate is better than a gap."""
         committed = await self._cluster.admin.list_consumer_group_offsets(self._job.group, partitions=partitions)
-        starts, ends = await self._cluster.offsets(partitions, EARLIEST), await self._cluster.offsets(partitions, LATEST)
+        starts, ends = (
+            await self._cluster.offsets(partitions, EARLIEST),
+            await self._cluster.offsets(partitions, LATEST),
+        )
         for partition, (offset, topic_id) in committed.items():
             is_same_topic = topic_id in (self._topic_ids[partition.topic], "", None)  # Kafka's tools write none
             if is_same_topic and 0 <= offset <= ends[partition]:

@@ -88,7 +88,14 @@ class Session:
         kafka, names = config.kafka, config.topics
         jobs = [
             Job(kafka.group_id, names.input, classifying.handle, max_records=2000, commit_seconds=1),
-            Job(kafka.corrections_group_id, [names.corrections], correcting.handle, max_records=200, commit_seconds=0, rest_seconds=0.2),
+            Job(
+                kafka.corrections_group_id,
+                [names.corrections],
+                correcting.handle,
+                max_records=200,
+                commit_seconds=0,
+                rest_seconds=0.2,
+            ),
         ]
         return [Relay(job, kafka, cluster, dead_letters, metrics) for job in jobs]
 

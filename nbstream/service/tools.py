@@ -81,7 +81,9 @@ async def watching(config: Config, topic: str, last: int | None) -> AsyncIterato
     async with started(new_consumer(config.kafka, auto_offset_reset="earliest")) as consumer:
         consumer.assign(partitions)
         for partition in partitions:
-            consumer.seek(partition, starts[partition] if last is None else max(starts[partition], ends[partition] - last))
+            consumer.seek(
+                partition, starts[partition] if last is None else max(starts[partition], ends[partition] - last)
+            )
 
         async def batches() -> AsyncIterator[list[ConsumerRecord]]:
             while True:

@@ -23,7 +23,17 @@ _STRAY_NAME = re.compile(
     r"|maildirfolder|maildirsize|subscriptions|table_of_contents|.*\.(?:msf|dat|plist|bak|swp|tmp|lock|sqlite3?))",
     re.IGNORECASE,
 )
-_NOT_MAIL = (b"PK\x03\x04", b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\xd0\xcf\x11\xe0", b"!BDN", b"\xfd7zXZ", b"BZh9")
+_NOT_MAIL = (
+    b"PK\x03\x04",
+    b"%PDF",
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"GIF8",
+    b"\xd0\xcf\x11\xe0",
+    b"!BDN",
+    b"\xfd7zXZ",
+    b"BZh9",
+)
 _STARTS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{")
 _STARTS_CSV = re.compile(
     rb"""(?:\xef\xbb\xbf)?"?(?:(?:[\w ]*"?[,;\t]"?)*(?:text|label)"?(?:[,;\t]"?[\w ]*"?)+"""

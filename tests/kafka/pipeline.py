@@ -143,7 +143,9 @@ class Pipeline:
 
     def create(self, role, partitions=1, replicas=1, **settings):
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
-        self.admin.create_topics([NewTopic(self.topics[role], partitions, replicas, config=config)])[self.topics[role]].result()
+        self.admin.create_topics([NewTopic(self.topics[role], partitions, replicas, config=config)])[
+            self.topics[role]
+        ].result()
         eventually(lambda: self.partitions(role))
 
     def create_all(self, partitions=3, replicas=1, **lesson_settings):
@@ -164,7 +166,9 @@ class Pipeline:
         producer, ids = self.producer if producer is None else producer, {}
 
         def note(index):
-            return lambda error, sent: ids.update({index: error or f"{sent.topic()}:{sent.partition()}:{sent.offset()}"})
+            return lambda error, sent: ids.update(
+                {index: error or f"{sent.topic()}:{sent.partition()}:{sent.offset()}"}
+            )
 
         for index, value in enumerate(values):
             value = json.dumps(value) if isinstance(value, dict) else value
@@ -216,7 +220,9 @@ class Pipeline:
         consumer, records = self.reader(role), []
         for partition in consumer.assignment():
             low, high = consumer.get_watermark_offsets(partition, 20)
-            while high > low and not any(r.offset() == high - 1 and r.partition() == partition.partition for r in records[-10_000:]):
+            while high > low and not any(
+                r.offset() == high - 1 and r.partition() == partition.partition for r in records[-10_000:]
+            ):
                 records += [record for record in consumer.consume(10_000, 0.2) if not record.error()]
         consumer.close()
         return records
@@ -226,7 +232,9 @@ class Pipeline:
         consumer = Consumer(self.client | {"group.id": group, "enable.auto.commit": False})
         partitions = [TopicPartition(self.topics[role], number) for number in self.partitions(role)]
         try:
-            return all(max(p.offset, 0) == consumer.get_watermark_offsets(p, 20)[1] for p in consumer.committed(partitions, 20))
+            return all(
+                max(p.offset, 0) == consumer.get_watermark_offsets(p, 20)[1] for p in consumer.committed(partitions, 20)
+            )
         finally:
             consumer.close()
 

@@ -28,7 +28,10 @@ async def send_batch(self, batch, topic, *, partition, real=AIOKafkaProducer.sen
 
 async def commit(self, offsets, real=AIOKafkaConsumer.commit):
     await real(self, offsets)
-    if any(offset for offset, _ in offsets.values()) and f"committed-{next(iter(offsets)).topic.rpartition('.')[2]}" == STEP:
+    if (
+        any(offset for offset, _ in offsets.values())
+        and f"committed-{next(iter(offsets)).topic.rpartition('.')[2]}" == STEP
+    ):
         die()
 
 

@@ -152,7 +152,9 @@ def test_classes_and_metric_labels_are_bounded(pipeline):
 
 
 def test_the_demo_learns_and_exits(tmp_path):
-    output = subprocess.run([*NBSTREAM, "demo", "--once"], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [*NBSTREAM, "demo", "--once"], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
     rates = [float(line.split()[1].rstrip("%")) for line in output.splitlines() if "%" in line]
     assert "generated" in output
     assert "3,000 verdicts" in output
@@ -197,7 +199,9 @@ def test_every_codec_is_read_and_aborted_records_are_not(pipeline):
     pipeline.verdicts(ids)
     assert sorted(verdict["id"] for verdict in pipeline.values("labels")) == sorted(ids)
     corrections = pipeline.correct(*({"id": each, "label": "new"} for each in [*ids[::30], aborted[0]]))
-    assert [(each["source"], each["reason"]) for each in pipeline.dead_letters(1)] == [(corrections[-1], "message_not_found")]
+    assert [(each["source"], each["reason"]) for each in pipeline.dead_letters(1)] == [
+        (corrections[-1], "message_not_found")
+    ]
 
 
 @pytest.mark.apache

@@ -54,7 +54,9 @@ def secured(tmp_path_factory):
 def pem(certificate):
     """Java reads only PKCS #8 keys."""
     key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
-    encoded = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    encoded = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     return encoded + certificate.cert_chain_pems[0].bytes()
 
 

@@ -1,0 +1,62 @@
+"""Checkpoints open whole, or not at all."""
+
+import contextlib
+import random
+import sqlite3
+import stat
+
+import pytest
+
+from nbstream import Classifier, ModelError
+from tests.kafka.pipeline import mails
+
+TEST = [mail.message for mail in mails(50, seed=3)]
+
+
+def test_a_loaded_model_is_the_saved_one_and_can_still_forget(trained, tmp_path):
+    version, folder = trained.version, tmp_path / "odd name?#%" / "model"
+    trained.save(folder)
+    trained.learn(TEST[0], "third")
+    trained.save(folder)
+    loaded = Classifier.load(folder)
+    assert loaded.classify_many(TEST) == trained.classify_many(TEST)
+    assert loaded.forget(TEST[0])
+    assert loaded.version == version
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [folder, *folder.iterdir()]} == {0}
+
+
+def test_a_checkpoint_holds_no_mail_text(trained, tmp_path):
+    trained.save(tmp_path)
+    content = (tmp_path / "model.sqlite3").read_bytes()
+    assert b"spam" in content
+    assert not [word for word in (b"lottery", b"example", "发票".encode()) if word in content]
+
+
+def test_damage_is_never_loaded_as_another_model(trained, tmp_path):
+    trained.save(tmp_path)
+    file, rng, refusals = tmp_path / "model.sqlite3", random.Random(0), 0
+    whole = file.read_bytes()
+    cuts = [whole[:size] for size in (0, 10, 4096, len(whole) // 2, len(whole) - 4096)]
+    places = [*range(0, 100, 4), *rng.sample(range(len(whole)), 60)]
+    for damaged in [*cuts, *(whole[:at] + rng.randbytes(8) + whole[at + 8 :] for at in places)]:
+        file.write_bytes(damaged)
+        try:
+            assert Classifier.load(tmp_path).version == trained.version  # the damage fell on unused bytes
+        except ModelError as error:
+            refusals += 1
+            assert str(file) in str(error)
+    assert refusals > 40
+
+
+def test_a_newer_format_is_refused_and_never_overwritten(trained, tmp_path):
+    trained.save(tmp_path)
+    with contextlib.closing(sqlite3.connect(tmp_path / "model.sqlite3")) as database:
+        database.execute("PRAGMA user_version = 2")
+    for attempt in (Classifier.load, trained.save):
+        with pytest.raises(ModelError, match="format 2, from a newer nbstream"):
+            attempt(tmp_path)
+
+
+def test_a_missing_model_says_how_to_make_one(tmp_path):
+    with pytest.raises(ModelError, match="nbstream train"):
+        Classifier.load(tmp_path / "nowhere")
