@@ -12,6 +12,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from nbstream.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code does integer arithmetic across widths that numpy's annotations would forbid.
@@ -21,17 +23,16 @@ Array = NDArray[Any]
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls, keeping the machine code on disk where there is a place."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # a read-only install, and no home folder either
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
     """Let kernels call a function. Python can still call it, uncompiled."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 _MIX_1 = np.uint64(0xFF51AFD7ED558CCD)

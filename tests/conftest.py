@@ -1,6 +1,5 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -22,13 +21,6 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "apache: needs Apache Kafka, which the embedded broker cannot stand in for")
     if not hasattr(config, "workerinput"):
-        # numba notices a change to a kernel's own file, but not to the helpers that it calls.
-        package = Path(nbstream.__file__).parent
-        compiled = [file for file in package.rglob("*.py") if "nbstream.compiled" in file.read_text()]
-        edited = max(file.stat().st_mtime for file in [package / "compiled.py", *compiled])
-        for cached in package.rglob("*.nb[ic]"):
-            if cached.stat().st_mtime < edited:
-                cached.unlink()
         nbstream.Classifier().warm_up()  # once, not in every worker
 
 

@@ -22,7 +22,10 @@ from tests.test_mail_properties import PIECES
 
 
 def read(data):
-    for message in (data, read_message({"html": data.decode(errors="replace"), "subject": data[:50].decode("latin-1")})):
+    for message in (
+        data,
+        read_message({"html": data.decode(errors="replace"), "subject": data[:50].decode("latin-1")}),
+    ):
         features = extract([message], "mail", describable=True)
         for index in range(features.bounds[1]):
             features.describe(index)

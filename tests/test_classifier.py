@@ -89,6 +89,7 @@ def test_the_evidence_adds_up_to_the_score(mode):
         odds = why.verdict.confidence / why.verdict.probabilities[why.rival]
         assert sum(piece.weight for piece in why.evidence) == pytest.approx(why.score, abs=1e-5)
         assert why.score == pytest.approx(math.log(odds))
+    classifier.forget(UNSEEN[0])
     why = classifier.explain("lottery agenda lottery jackpot")
     weights = {piece.text: piece.weight for piece in why.evidence}
     assert (why.verdict.label, why.rival) == ("spam", "ham")

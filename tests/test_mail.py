@@ -59,7 +59,7 @@ DAMAGED = {
     "a quoted forward": multipart(
         f"Content-Type: message/rfc822\n{QUOTED}\n\n".encode() + quopri.encodestring(mail(b64(TEXT), BASE64))
     ),
-    "entities": mail(TEXT.replace("a", "&#97;").replace("i", "&#x69").replace(" ", "&nbsp;"), HTML),
+    "entities": mail(TEXT.replace("a", "&#97;").replace("is", "&#x69s").replace(" ", "&nbsp;"), HTML),
     "comments inside words": mail(TEXT.replace("ur", "u<!-- a > b -->r"), HTML),
     "inline tags inside words": mail(TEXT.replace("ar", "<b>a</b><madeup x='>'>r"), HTML),
     "block tags between words": mail("<td>".join(TEXT.split()), HTML),
@@ -116,7 +116,11 @@ def test_charsets_declared_rightly_wrongly_or_not_at_all(text, codec, label):
 def test_every_single_byte_label_reads_as_browsers_read_it():
     checked = 0
     for label, name in webencodings.LABELS.items():
-        if name.startswith(("windows-", "iso-8859-", "koi8", "ibm", "mac")) and "ascii" not in label and ":" not in label:
+        if (
+            name.startswith(("windows-", "iso-8859-", "koi8", "ibm", "mac"))
+            and "ascii" not in label
+            and ":" not in label
+        ):
             data = b" ".join(b"a%c" % byte for byte in range(0xC0, 0x100))
             text = webencodings.lookup(label).codec_info.decode(data, "replace")[0]
             if label != "ansi_x3.4-1968":

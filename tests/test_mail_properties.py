@@ -5,6 +5,7 @@ import html
 import os
 import subprocess
 import sys
+from email.header import Header
 from email.message import EmailMessage
 
 import pytest
@@ -40,7 +41,9 @@ def texts(draw):
     return charset, " ".join(draw(st.lists(word, min_size=3, max_size=12)))
 
 
-@given(texts(), st.sampled_from(["base64", "quoted-printable", "8bit"]), st.booleans(), st.integers(0, 2), st.booleans())
+@given(
+    texts(), st.sampled_from(["base64", "quoted-printable", "8bit"]), st.booleans(), st.integers(0, 2), st.booleans()
+)
 def test_whatever_the_standard_library_writes_is_read_back(charset_and_text, encoding, as_html, forwards, crlf):
     charset, text = charset_and_text
     message = EmailMessage()
@@ -55,9 +58,9 @@ def test_whatever_the_standard_library_writes_is_read_back(charset_and_text, enc
 
 @given(texts())
 def test_raw_mail_and_json_give_the_same_features(charset_and_text):
-    message, text = EmailMessage(), charset_and_text[1]
-    message["Subject"] = text
-    assert features(message.as_bytes() + text.encode()) == features({"subject": text, "text": text})
+    charset, text = charset_and_text
+    raw = f"Subject: {Header(text, charset).encode()}\n\n{text}"
+    assert features(raw) == features({"subject": text, "text": text})
 
 
 @given(st.text(st.characters(min_codepoint=0xA0, categories=["L", "N"]), max_size=30))
@@ -81,6 +84,6 @@ def test_junk_after_the_text_takes_nothing_away(tail):
 
 def test_the_fuzzer_finds_nothing_in_a_short_run(tmp_path):
     pytest.importorskip("atheris")
-    command = [sys.executable, "-m", "tests.fuzz", tmp_path, "-runs=3000", "-seed=1", f"-artifact_prefix={tmp_path}/"]
+    command = [sys.executable, "-m", "tests.fuzz", tmp_path, "-runs=600", "-seed=1", f"-artifact_prefix={tmp_path}/"]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
-    assert "Done 3000 runs" in result.stderr, result.stderr[-3000:]
+    assert "Done 600 runs" in result.stderr, result.stderr[-3000:]

@@ -107,7 +107,7 @@ def classify(
 
     classifier = _load(folder, config_file)
     items = read_sources(options.or_stdin(sources), Columns(label_column, text_column))
-    out = click.get_binary_stream("stdout")
+    out = sys.stdout.buffer
     places: list[str] = []
     failure: SourceError | None = None
 

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,7 @@ def load(file: Path | None, folder: Path | None = None) -> "Config":
 
 
 def or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
-    if not paths and click.get_binary_stream("stdin").isatty():
+    if not paths and sys.stdin.isatty():
         raise click.UsageError("give a SOURCE, or pipe mail in")
     return paths or ("-",)
 

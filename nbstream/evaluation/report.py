@@ -17,7 +17,8 @@ from nbstream.evaluation.wording import class_rows, confusion_rows, headline
 _WORST_SHOWN = 25
 _STYLE = """
     body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #1c2430 }
-    h2 { margin-top: 2rem } .charts { display: flex; flex-wrap: wrap } img { flex: 1 1 20rem; min-width: 0; max-width: 24rem }
+    h2 { margin-top: 2rem } .charts { display: flex; flex-wrap: wrap }
+    img { flex: 1 1 20rem; min-width: 0; max-width: 24rem }
     .table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
     td, th { padding: .25rem .75rem; border-bottom: 1px solid #d8dee6; text-align: right }
     td:first-child, th:first-child { text-align: left }

@@ -34,7 +34,8 @@ def _decode_each(sequences: Array, codec: str) -> Array:
     # Three spaces and a line break bring every decoder back in step after an invalid row.
     lines = np.hstack([sequences, np.tile(list(b"   \n"), (len(sequences), 1))]).astype(np.uint8)
     text = np.frombuffer(lines.tobytes().decode(codec, "replace").encode("utf-32-le"), np.int32)
-    return text[np.concatenate([[0], np.flatnonzero(text == ord("\n"))[:-1] + 1])]
+    starts: Array = np.concatenate([[0], np.flatnonzero(text == ord("\n"))[:-1] + 1])
+    return text[starts]
 
 
 def _pairs(codec: str, common: str = "", *ordinary: tuple[int, int], prefix: bytes = b"") -> Array:

@@ -81,7 +81,8 @@ def _describe(text: bytes, form: int, start: int, end: int) -> tuple[str, str]:
 
 
 def _textbook_features(rendered: Rendered, mode: str) -> Features:
-    fingerprints, found, bounds = [], [], [0]
+    found: list[str] = []
+    fingerprints, bounds = [], [0]
     for index, message_id in enumerate(rendered.message_ids):
         fingerprint, its_words = fingerprint_and_words(rendered.segments(index), message_id)
         fingerprints.append(fingerprint)

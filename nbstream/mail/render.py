@@ -43,7 +43,8 @@ class Rendered(NamedTuple):
 
 
 def render(messages: Sequence[bytes | Mail]) -> Rendered:
-    pieces, layout, given_ids = [], [], {}
+    layout: list[int] = []
+    pieces, given_ids = [], {}
     for index, mail in enumerate(messages):
         if isinstance(mail, bytes):
             pieces.append(mail)

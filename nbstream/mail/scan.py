@@ -37,11 +37,11 @@ def _memchr(_: Any, address: Any, byte: Any, length: Any) -> Any:
     return types.intp(types.intp, types.int32, types.intp), generate
 
 
-@overload(find, strict=False, jit_options={"_nrt": False}, prefer_literal=False)
+@overload(find, strict=False, jit_options={"_nrt": False}, prefer_literal=False)  # type: ignore[typeddict-unknown-key]
 def _compile_find(data: Any, at: Any, end: Any, byte: Any) -> Any:
     def with_memchr(data: Any, at: Any, end: Any, byte: Any) -> Any:
         base = np.intp(data.ctypes.data)
-        found = _memchr(base + at, byte, max(end - at, 0))
+        found: int = _memchr(base + at, byte, max(end - at, 0))  # type: ignore[call-arg]
         return found - base if found else end
 
     return with_memchr

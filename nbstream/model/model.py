@@ -45,7 +45,7 @@ class Model:
     @property
     def is_trained(self) -> bool:
         """One class alone gives nothing to choose between."""
-        return np.count_nonzero(self.counts.weights) >= 2
+        return bool(np.count_nonzero(self.counts.weights) >= 2)
 
     def lessons_by_label(self) -> dict[str, int]:
         return {label: len(self._shelves[label].fingerprints) for label in self.labels}

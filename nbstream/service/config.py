@@ -45,9 +45,9 @@ class KafkaConfig(Section):
     bootstrap_servers: Annotated[
         list[Annotated[str, BeforeValidator(_address)]], Field(min_length=1), CommaSeparated
     ] = ["localhost:9092"]
-    group_id: str = Field("nbstream", min_length=1)
-    session_timeout_seconds: float = Field(10, ge=1, le=300)
-    fetch_max_wait_ms: int = Field(500, ge=1, le=5000)
+    group_id: str = Field(default="nbstream", min_length=1)
+    session_timeout_seconds: float = Field(default=10, ge=1, le=300)
+    fetch_max_wait_ms: int = Field(default=500, ge=1, le=5000)
     security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], Capitals] = "PLAINTEXT"
     ssl_cafile: Path | None = None
     ssl_certfile: Path | None = None
@@ -81,8 +81,8 @@ class TopicsConfig(Section):
     corrections: Topic = "mail.corrections"
     lessons: Topic = "mail.lessons"
     dead: Topic = "mail.dead"
-    partitions: int = Field(6, ge=1)
-    replication_factor: int | None = Field(None, ge=1)
+    partitions: int = Field(default=6, ge=1)
+    replication_factor: int | None = Field(default=None, ge=1)
 
     @property
     def names(self) -> list[str]:
@@ -98,12 +98,12 @@ class TopicsConfig(Section):
 class ModelConfig(Section):
     dir: Path = Path("model")
     mode: Annotated[Mode | None, AnyCase] = None
-    alpha: float | None = Field(None, ge=0)
+    alpha: float | None = Field(default=None, ge=0)
     priors: Annotated[Priors | None, AnyCase] = None
-    max_megabytes: float | None = Field(None, gt=0)
-    max_classes: int | None = Field(None, ge=2)
+    max_megabytes: float | None = Field(default=None, gt=0)
+    max_classes: int | None = Field(default=None, ge=2)
     labels: Annotated[list[Annotated[str, BeforeValidator(clean_label)]], CommaSeparated] = []
-    checkpoint_seconds: float = Field(10, gt=0)
+    checkpoint_seconds: float = Field(default=10, gt=0)
 
     @property
     def recipe_changes(self) -> dict[str, Any]:
@@ -112,13 +112,13 @@ class ModelConfig(Section):
 
 
 class VerdictsConfig(Section):
-    unsure_below: float = Field(UNSURE_BELOW, ge=0, le=1)
-    explain: int = Field(0, ge=0, le=100)
+    unsure_below: float = Field(default=UNSURE_BELOW, ge=0, le=1)
+    explain: int = Field(default=0, ge=0, le=100)
 
 
 class HttpConfig(Section):
     host: str = "127.0.0.1"
-    port: int = Field(9464, ge=0, le=65535)
+    port: int = Field(default=9464, ge=0, le=65535)
 
 
 class LogConfig(Section):

@@ -52,6 +52,8 @@ class Correcting:
                     changes += self._learn(*found)
                 except LabelError as error:
                     failures.append((record, UnusableError("invalid_label", error)))
+                except UnusableError as error:
+                    failures.append((record, error))
         await self._lessons.publish(changes)
         await self._dead_letters.send(failures)
 
@@ -60,6 +62,8 @@ class Correcting:
         if allowed and correction.label not in (*allowed, None):
             raise LabelError(f"the label is not among model.labels: {', '.join(allowed)}")
         verdict = self._classifier.classify(message)
+        if correction.message_id not in (None, verdict.message_id):  # a topic made again reuses its offsets
+            raise UnusableError("message_not_found", "the message with that id has another message_id")
         (changes,) = self._classifier.teach([(message, correction.label)], correction.by)
         if changes:
             self._metrics.count_correction(verdict.label, correction.label)

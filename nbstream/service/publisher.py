@@ -54,7 +54,7 @@ class DeadLetters:
         """Each failure has its record or, where there is none to be had, the id that it would have."""
         if not failures:
             return
-        letters = [
+        letters: list[tuple[str, UnusableError, ConsumerRecord | None]] = [
             (source, error, None) if isinstance(source, str) else (record_id(source), error, source)
             for source, error in failures
         ]

@@ -53,7 +53,7 @@ class Outgoing(NamedTuple):
 class Correction(NamedTuple):
     message: bytes | Mail | None  # None until it is read back from `place`
     place: tuple[TopicPartition, int] | None
-    message_id: object  # of the verdict that was corrected, if it says
+    message_id: object  # that the message at `place` must have, if the correction says
     label: str | None
     by: str | None
 

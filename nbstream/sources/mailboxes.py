@@ -41,7 +41,8 @@ def read_mbox(stream: IO[bytes], name: str) -> Iterator[Item]:
             is_spent = not chunk
             continue
         message = bytes(buffer[start : found.start() if found else None])
-        yield Item(f"{name}#{number}", _QUOTED_FROM.sub(b"\n", message) if b">From " in message else message)
+        place = f"{name}#{number}" if found or number > 1 else name
+        yield Item(place, _QUOTED_FROM.sub(b"\n", message) if b">From " in message else message)
         if not found:
             return
         start = searched = found.end()

@@ -99,6 +99,7 @@ def test_unusable_records_become_dead_letters_and_the_stream_goes_on(pipeline):
         ({"id": good, "label": 7}, "invalid_label"),
         ({"id": f"{pipeline.topics['input']}:0:999", "label": "ham"}, "message_not_found"),
         ({"id": f"{pipeline.topics['input']}:77:0", "label": "ham"}, "message_not_found"),
+        ({"id": good, "message_id": "<another@example.org>", "label": "ham"}, "message_not_found"),
         ({"id": f"{pipeline.topics['labels']}:0:0", "label": "ham"}, "not_an_input_topic"),
     ]
     ids = pipeline.send([value for value, _ in bad_mail]) + pipeline.correct(*(value for value, _ in bad_corrections))

@@ -1,0 +1,52 @@
+"""What the benchmarks share: the corpora, CPU clocks and the way that they print."""
+
+import functools
+import resource
+import subprocess
+import time
+
+from nbstream import Classifier
+from nbstream.sources import Columns, read_sources
+
+SPAM_CORPORA = ("spamassassin", "trec07p", "trec06c")
+
+
+@functools.cache
+def read_index(index):
+    return list(read_sources([str(index)], Columns()))
+
+
+def split(corpora, name):
+    """The first two thirds, to learn from, and the rest, to time."""
+    items = read_index(corpora / name / "index")
+    return items[: len(items) * 2 // 3], items[len(items) * 2 // 3 :]
+
+
+def write_index(items, file):
+    file.write_text("".join(f"{item.label} {item.place}\n" for item in items))
+    return file
+
+
+def trained_on(items, **recipe):
+    classifier = Classifier(**recipe)
+    classifier.learn_many((item.message, item.label) for item in items)
+    return classifier
+
+
+def timed(work, *arguments):
+    """CPU seconds, of every thread and child process, and what `work` returned."""
+
+    def clock():
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start = clock()
+    result = work(*arguments)
+    return clock() - start, result
+
+
+def lines_from(*command, stdin=b""):
+    return subprocess.run(list(map(str, command)), input=stdin, capture_output=True, check=True).stdout.splitlines()
+
+
+def report(name, text):
+    print(f"  {name:46} {text}", flush=True)

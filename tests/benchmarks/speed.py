@@ -1,0 +1,177 @@
+"""nbstream's speed beside its peers, on the same mail in the same run, with default settings.
+
+    python -m tests.benchmarks.speed CORPORA [files] [daemon] [start] [growth]
+
+A time in µs is CPU time for one message, all threads and processes counted, and the best of three turns.
+"""
+
+import base64
+import itertools
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.benchmarks import peers
+from tests.benchmarks.common import SPAM_CORPORA, lines_from, report, split, timed, trained_on, write_index
+from tests.benchmarks.speed_kafka import Bench, peak_megabytes
+from tests.kafka.broker import Kafka
+from tests.kafka.pipeline import NBSTREAM
+
+TURNS = 3
+
+
+def race(items, **runners):
+    """Seconds a message for each runner. They take turns, so that a noisy moment hits them alike."""
+    best = dict.fromkeys(runners, float("inf"))
+    for name, runner in TURNS * list(runners.items()):
+        seconds, results = timed(runner, items)
+        assert len(results) == len(items), f"{name} answered {len(results)} of {len(items)}"
+        best[name] = min(best[name], seconds / len(items))
+    return best
+
+
+def compare(name, seconds, **others):
+    ratios = "".join(f"; {other / seconds:.1f}x {other_name}" for other_name, other in others.items())
+    report(name, f"{seconds * 1e6:,.1f} µs, {1 / seconds:,.0f}/s{ratios}")
+
+
+def in_batches(classifier):
+    return lambda items: classifier.classify_many([item.message for item in items])
+
+
+def files(corpora, folder):
+    for name in SPAM_CORPORA:
+        print(name)
+        training, test = split(corpora, name)
+        _train(training + test, folder / f"train-{name}")
+        _classify(training, test * 4, folder / f"classify-{name}")
+
+
+def _train(items, folder):
+    folder.mkdir()
+
+    def bogofilter(items):
+        peers.Bogofilter(tempfile.mkdtemp(dir=folder)).learn(items)
+        return items
+
+    def train(items):
+        index, model = write_index(items, folder / "index"), tempfile.mkdtemp(dir=folder)
+        summary = lines_from(*NBSTREAM, "train", index, "--model", model)[0].replace(b",", b"").split()
+        return range(int(summary[1]) + int(summary[-4]))
+
+    times, start_up = race(items, bogofilter=bogofilter, train=train), race(items[:100], train=train)["train"] * 100
+    compare("bogofilter, bulk registration", times["bogofilter"])
+    compare("nbstream train", times["train"], bogofilter=times["bogofilter"])
+    compare("nbstream train, start-up aside", times["train"] - start_up / len(items), bogofilter=times["bogofilter"])
+
+
+def _classify(training, test, folder):
+    classifier, bogofilter = trained_on(training), peers.Bogofilter(folder)
+    classifier.save(folder)
+    bogofilter.learn(training)
+
+    def command(items):
+        return lines_from(*NBSTREAM, "classify", write_index(items, folder / "index"), "--model", folder)
+
+    def singly(items):
+        return [classifier.classify(item.message) for item in items]
+
+    times = race(test, bogofilter=bogofilter.scores, command=command, batch=in_batches(classifier), singly=singly)
+    start_up = race(test[:1], command=command)["command"]
+    compare("bogofilter, bulk mode", times["bogofilter"])
+    compare("nbstream classify, start-up aside", times["command"] - start_up / len(test), bogofilter=times["bogofilter"])
+    compare("Classifier.classify_many", times["batch"], bogofilter=times["bogofilter"])
+    report("Classifier.classify", f"{times['singly'] * 1e6:.1f} µs, {times['singly'] / times['batch']:.1f}x its cost above")
+
+
+def daemon(corpora, folder):
+    print("trec07p, the peers and the daemon")
+    training, test = split(corpora, "trec07p")
+    others = {"bogofilter": peers.Bogofilter(folder), "scikit-learn": peers.ScikitLearn(), "River": peers.River()}
+    for peer in others.values():
+        peer.learn(training)
+    times = race(test, **{name: peer.scores for name, peer in others.items()})
+    with peers.Rspamd() as rspamd:
+        rspamd.learn(training)
+        before = rspamd.cpu_seconds()
+        assert sum(score != 0.5 for score in rspamd.scores(test)) > len(test) / 2
+        times["Rspamd"] = (rspamd.cpu_seconds() - before) / len(test)
+    for name, seconds in times.items():
+        compare(name, seconds)
+    with Kafka() as kafka:
+        bench = Bench(kafka, folder, trained_on(training), test)
+        plain, corrected = [], []
+        for _ in range(TURNS):
+            plain.append(bench.work_off_backlog("one replica, backlog"))
+            corrected.append(bench.work_off_backlog("the same with 200 corrections a second", corrections=True))
+        compare("nbstream run", min(plain)[0], **times)
+        share = max(rate for _, rate in corrected) / max(rate for _, rate in plain)
+        report("throughput kept under corrections", f"{share:.0%}")
+        bench.work_off_backlog("two replicas, backlog", replicas=2)
+        bench.propagation()
+        bench.latency("bare aiokafka relay, 2,000 a second", bare=True)
+        bench.latency("nbstream, 2,000 a second")
+        bench.latency("the same with 200 corrections a second", corrections=True)
+        bench.idle()
+
+
+def start(corpora, folder):
+    print("start-up, by the clock")
+    training, test = split(corpora, "trec07p")
+    trained_on(training).save(folder)
+    for name, arguments in {"--help": [], "classify": [test[0].place, "--model", folder]}.items():
+        seconds = []
+        for _ in range(7):
+            began = time.monotonic()
+            lines_from(*NBSTREAM, name, *arguments)
+            seconds.append(time.monotonic() - began)
+        report(f"nbstream {name}", f"{sorted(seconds)[3]:.2f} s (median)")
+
+
+def growth(corpora, folder):
+    print("growth")
+    training, test = split(corpora, "trec07p")
+    classifier, rng = trained_on(training), random.Random(0)
+    twenty = trained_on([item._replace(label=f"{item.label}{rng.randrange(10)}") for item in training])
+    large = trained_on(training, max_megabytes=1000)
+    while large.model.counts.vocabulary < 10 * classifier.model.counts.vocabulary:
+        large.learn(rng.randbytes(4000).hex(" ", 4), rng.choice(["ham", "spam"]))
+    times = race(test, usual=in_batches(classifier), twenty=in_batches(twenty), large=in_batches(large))
+    report("20 classes against 2, labels split at random", f"{times['twenty'] / times['usual']:.2f}x the time")
+    report("ten times the features", f"{times['large'] / times['usual']:.2f}x the time")
+
+    words = [word for item in test[:2000] for word in item.message.split() if word.isalpha()]
+    for size in (10**3, 10**5, 25 * 10**6):
+        text = b" ".join(rng.choices(words, k=size // 4))
+        bodies = {
+            "text/plain": text,
+            "text/html": text.replace(b" ", b'</b> <b style="color:red">'),
+            "application/pdf\nContent-Transfer-Encoding: base64": base64.encodebytes(rng.randbytes(size)),
+        }
+        costs = []
+        for kind, body in bodies.items():
+            item = test[0]._replace(message=f"Content-Type: {kind}\n\n".encode() + body[:size])
+            seconds = race([item] * max(1, 10**7 // size), batch=in_batches(classifier))["batch"]
+            costs.append(f"{kind.split()[0]} {seconds / size * 1e9:.2f}")
+        report(f"{size:,} bytes, ns a byte", ", ".join(costs))
+
+    classifier.save(folder)
+    mbox = b"".join(b"From a@example.org Mon Jan  1 00:00:00 2024\nX-Piped: 1\n%s\n" % item.message for item in test)
+    for size in (5 * 10**7, 5 * 10**8, 5 * 10**9):
+        command = [*NBSTREAM, "classify", "-", "--model", folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+            process.stdin.writelines(itertools.repeat(mbox, -(-size // len(mbox))))
+            report(f"an mbox of {size / 1e9:g} GB, piped", f"peak {peak_megabytes(process):.0f} MB")
+        assert process.returncode == 0
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (files, daemon, start, growth)}
+    if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
+        sys.exit(__doc__)
+    for part in sys.argv[2:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[part](Path(sys.argv[1]).resolve(), Path(scratch))
