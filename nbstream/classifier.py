@@ -1,5 +1,6 @@
 """The classifier that the daemon, the command line and Python programs all share."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -179,13 +180,13 @@ class Classifier:
         best = np.empty(len(probabilities), np.int64)
         _normalise(probabilities, best)
         unsure_below = self.unsure_below
+        rows = probabilities.tolist()
+        by_label = map(dict, map(zip, itertools.repeat(labels), rows))
         return [
-            Verdict(
-                message_id, labels[column], row[column], row[column] < unsure_below, dict(zip(labels, row)), version
-            )
+            Verdict(message_id, labels[column], row[column], row[column] < unsure_below, named, version)
             if column >= 0
             else Verdict(message_id, None, 0.0, True, {}, version)
-            for message_id, column, row in zip(features.message_ids, best.tolist(), probabilities.tolist(), strict=True)
+            for message_id, column, row, named in zip(features.message_ids, best.tolist(), rows, by_label, strict=True)
         ]
 
 

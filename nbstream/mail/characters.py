@@ -10,8 +10,8 @@ import numpy as np
 
 SEPARATOR = 0
 LETTER = 1  # or digit
-MARK = 2  # continues whatever came before it, as an accent does
-SINGLE = 3  # a word of its own: a character of an unspaced script, a currency sign, an emoji
+SINGLE = 2  # a word of its own: a character of an unspaced script, a currency sign, an emoji
+MARK = 3  # continues whatever came before it, as an accent does
 INVISIBLE = 4
 SEVERAL = 5  # stands for the entries at TABLE[value:], up to a zero
 ROLE_BITS = 3

@@ -13,6 +13,7 @@ from nbstream.mail.characters import TABLE
 from nbstream.mail.message import Mail, Message, read_message
 from nbstream.mail.render import Rendered, render
 from nbstream.mail.segments import ADDRESS, FACT, FIELD, FILENAME, HEADER, HIDDEN, MARKER, TEXT
+from nbstream.mail.split import BLOCK_SIZE
 from nbstream.mail.textbook_words import fingerprint_and_words
 
 # Stored features are hashes, so any change to how mail is read, split or hashed needs a new version.
@@ -59,13 +60,16 @@ def _mail_features(rendered: Rendered, describable: bool) -> Features:
     room = min(3 * int(rendered.bounds[-1]), count * words.MAX_FEATURES) + 4
     ids, bounds, prints = np.empty(room, np.uint32), np.empty(count + 1, np.int64), np.empty(count, np.uint64)
     spans = np.empty((room, 3), np.int64) if describable else _NO_SPANS
-    scratch = np.empty(words.SEEN_SLOTS, np.uint32)
-    words.hash_words(rendered.text, rendered.bounds, TABLE, scratch, ids, spans, bounds, prints)
+    block, scratch = np.empty(BLOCK_SIZE, np.uint64), np.empty(words.SEEN_SLOTS, np.uint32)
+    words.hash_words(rendered.text, rendered.bounds, TABLE, block, scratch, ids, spans, bounds, prints)
     text = rendered.text[: rendered.bounds[-1]].tobytes() if describable else b""
     return Features(ids, bounds, prints.tolist(), rendered.message_ids, lambda index: _describe(text, *spans[index]))
 
 
-def _describe(text: bytes, form: int, start: int, end: int) -> tuple[str, str]:
+def _describe(text: bytes, form: int, start: int, last: int) -> tuple[str, str]:
+    end = last + 1
+    while end < len(text) and text[end] & 0xC0 == 0x80:  # the rest of the last character
+        end += 1
     opening = text.rindex(MARKER, 0, start)
     kind = text[opening + 1]
     shown = " ".join(text[start : min(end, start + 8 * _MAX_SHOWN)].decode(errors="ignore").split())
@@ -77,7 +81,7 @@ def _describe(text: bytes, form: int, start: int, end: int) -> tuple[str, str]:
         shown = f"{shown} (stem)"
     elif form == words.SHAPE:
         shown = "(shape) " + re.sub(r"[^\x00-/:-@\[-`{-\x7f]+", "a", shown)
-    return source, "(present)" if form == words.NAME else shown[:_MAX_SHOWN]
+    return source, shown[:_MAX_SHOWN]
 
 
 def _textbook_features(rendered: Rendered, mode: str) -> Features:

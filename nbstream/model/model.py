@@ -14,6 +14,7 @@ from nbstream.model.lesson import Change, Decision, Lesson
 from nbstream.model.recipe import Recipe
 from nbstream.model.scoring import MailScorer
 from nbstream.model.textbook import TextbookScorer
+from nbstream.model.weighing import weigh
 
 _RECALL_LEAD = 7.0  # log-odds by which a message that was taught keeps its label: 0.999
 
@@ -131,7 +132,7 @@ class Model:
         if label is None:
             return 0
         if isinstance(self.scorer, MailScorer) and label in self._shelves and self.is_trained:
-            return self.scorer.weigh(features, label)
+            return weigh(features, label, self.lessons_by_label(), self.counts, self.scorer)
         return 1
 
     def _write(

@@ -13,16 +13,14 @@ from nbstream.model.counts import UNSEEN, Counts, find_row
 
 _RANK_WEIGHTS = np.array([0.5, 1, 1.5, 3], np.float32)  # by a feature's lowest two bits
 _SMOOTHING = np.float32(3)
-_COMMONNESS_PENALTY = 10.0
+_COMMONNESS_PENALTY = 6.0
 _SIZE_SHRINKAGE = 0.1
-_YOUNG_CLASS, _YOUNG_MODEL = 20.0, 50.0  # in lesson weight
-_NORM_PER_FEATURE, _NORM_PER_WEIGHT, _NORM_FLOOR = 0.4, 0.5, 5.0
+_YOUNG_CLASS, _YOUNG_MODEL = 5.0, 50.0  # in lesson weight
+_NORM_PER_FEATURE, _NORM_PER_WEIGHT, _NORM_FLOOR = 0.8, 0.5, 5.0
 
-_MARGIN = 4.0  # the lead that a lesson is weighed to reach
-_HEAVIEST = 4
-_DOUBTFUL = -3.0  # a label that the model contradicts so firmly may be a slip, and counts only once
+_SHARPNESS, _SHARPNESS_GROWTH = 2.5, 0.375  # for two classes, and the power by which it grows with more
+_HALF_TRUSTED = 8  # the weight, outside the largest class, at which a young model's scores are halved
 
-_SHARPNESS = 3.0
 _UNIT = np.float32(2**16)
 _BLOCK = 256  # features at a time, so that their counts stay in the processor's first cache
 _WEIGHT, _SUM, _SQUARES, _CLASSES = range(4)
@@ -34,68 +32,47 @@ class MailScorer:
 
     def scores(self, features: Array, bounds: Array) -> Array:
         """Calibrated log-probabilities by message and class, up to a constant."""
-        sums, norms = self._sum(features, bounds)
-        sums *= norms * self._sharpness()
+        sums, norms, sharpness = self._sum(features, bounds)
+        sums *= norms * sharpness
         return sums
 
     def contributions(self, features: Array) -> Array:
         """What each feature of one message adds to each class's score."""
-        _, norm = self._sum(features, np.array([0, len(features)]))
-        each, _ = self._sum(features, np.arange(len(features) + 1))
-        return each * (norm * self._sharpness())  # type: ignore[no-any-return]
+        _, norm, sharpness = self._sum(features, np.array([0, len(features)]))
+        each, _, _ = self._sum(features, np.arange(len(features) + 1))
+        each *= norm * sharpness
+        return each
 
     def baseline(self) -> Array:
         """No class is favoured for its size: the labels that users send are no fair sample."""
         return np.zeros(len(self._counts.labels))
 
-    def weigh(self, features: Array, label: str) -> int:
-        """The least weight with which a lesson puts its class clearly ahead. Most mail needs none."""
-        weight, lead = 0, self._lead(features, label)
-        if lead < _DOUBTFUL:
-            return 1
-        while lead < _MARGIN and weight < _HEAVIEST:
-            self._counts.add(features, label, 1)
-            weight, lead = weight + 1, self._lead(features, label)
-        if weight:
-            self._counts.add(features, label, -weight)
-        return weight
-
-    def _lead(self, features: Array, label: str) -> float:
-        sums, norms = self._sum(features, np.array([0, len(features)]))
+    def lead(self, features: Array, label: str) -> float:
+        """How far a class is ahead of its best rival for one message, before calibration."""
+        sums, norms, _ = self._sum(features, np.array([0, len(features)]))
         rivals: list[float] = sums[0].tolist()
-        return (rivals.pop(self._counts.labels.index(label)) - max(rivals)) * norms.item()
+        return (rivals.pop(self._counts.labels.index(label)) - max(rivals)) * float(norms[0, 0])
 
-    def _sharpness(self) -> float:
-        return _SHARPNESS
-
-    def _sum(self, features: Array, bounds: Array) -> tuple[Array, Array]:
-        counts = self._counts
-        sums, norms = np.zeros((len(bounds) - 1, len(counts.labels))), np.empty((len(bounds) - 1, 1))
-        block = np.empty((_CLASSES + len(counts.labels), _BLOCK), np.float32)
-        scales, rows = np.empty(len(counts.labels), np.float32), np.empty(_BLOCK, np.uint32)
-        _score(
-            counts.slots,
-            counts.table,
-            counts.totals,
-            counts.weights,
-            features,
-            bounds,
-            scales,
-            rows,
-            block,
-            sums,
-            norms,
-        )
-        return sums, norms
+    def _sum(self, features: Array, bounds: Array) -> tuple[Array, Array, float]:
+        counts, classes = self._counts, len(self._counts.labels)
+        sums, norms = np.zeros((len(bounds) - 1, classes)), np.empty((len(bounds) - 1, 1))
+        scratch = np.empty(classes, np.float32), np.empty(_BLOCK, np.uint32)
+        block = np.empty((_CLASSES + classes, _BLOCK), np.float32)
+        tables = counts.slots, counts.table, counts.totals, counts.weights
+        return sums, norms, _score(*tables, features, bounds, *scratch, block, sums, norms)
 
 
 @kernel
 def _score(
     slots: Array, table: Array, totals: Array, weights: Array, features: Array, bounds: Array,
     scales: Array, rows: Array, block: Array, sums: Array, norms: Array,
-) -> None:  # fmt: skip
-    classes = _scale_classes(totals, weights, scales)
-    commonness = np.float32(_COMMONNESS_PENALTY / weights.sum())
+) -> float:  # fmt: skip
+    """Fill `sums`, and `norms` with what evens out the messages' lengths. Returns the calibration's factor."""
+    weight = heaviest = 0
+    for each in weights:
+        weight, heaviest = weight + each, max(heaviest, each)
+    classes = _scale_classes(totals, weights, weight, scales)
+    commonness = np.float32(_COMMONNESS_PENALTY / weight)
     for message in range(len(sums)):
         ranks = evidence = 0.0
         for start in range(bounds[message], bounds[message + 1], _BLOCK):
@@ -111,10 +88,12 @@ def _score(
             for column in range(len(scales)):
                 sums[message, column] += _sum_logs(block[_CLASSES + column], block[_WEIGHT], known)
         norms[message, 0] = 1 / math.sqrt(_NORM_PER_FEATURE * ranks + _NORM_PER_WEIGHT * evidence + _NORM_FLOOR)
+    trust = (weight - heaviest) / (weight - heaviest + _HALF_TRUSTED)
+    return _SHARPNESS * math.pow(classes / 2, _SHARPNESS_GROWTH) * trust
 
 
 @helper
-def _scale_classes(totals: Array, weights: Array, scales: Array) -> np.float32:
+def _scale_classes(totals: Array, weights: Array, weight: int, scales: Array) -> np.float32:
     """Fill in what brings each class's counts to a common size. Returns the effective number of classes.
 
     That number barely moves for a class with a stray lesson or two, so neither do the others' scores.
@@ -123,7 +102,7 @@ def _scale_classes(totals: Array, weights: Array, scales: Array) -> np.float32:
     for size in totals:
         total, squares = total + size, squares + float(size) ** 2
     classes = max(2.0, total**2 / max(squares, 1.0))
-    mean_total, mean_weight = max(total, 1.0) / classes, weights.sum() / classes
+    mean_total, mean_weight = max(total, 1.0) / classes, weight / classes
     youth = _YOUNG_CLASS * mean_weight / (mean_weight + _YOUNG_MODEL)
     for column in range(len(scales)):
         size_scale = (1 + _SIZE_SHRINKAGE) / (totals[column] / mean_total + _SIZE_SHRINKAGE)
@@ -147,7 +126,7 @@ def _weigh_features(block: Array, known: int, scales: Array, classes: np.float32
     for index in range(known):
         size = sums[index]
         lopsided = max(zero, (classes * squares[index] / max(size * size, np.float32(1e-12)) - one) / (classes - one))
-        weights[index] *= _UNIT * lopsided * lopsided * size / ((size + one) * (one + commonness * size))
+        weights[index] *= _UNIT * lopsided * math.sqrt(lopsided) * size / ((size + one) * (one + commonness * size))
         total += int(np.int32(weights[index]))
     return total / float(_UNIT)
 

@@ -3,7 +3,10 @@
 import functools
 import resource
 import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 from nbstream import Classifier
 from nbstream.sources import Columns, read_sources
@@ -46,6 +49,16 @@ def timed(work, *arguments):
 
 def lines_from(*command, stdin=b""):
     return subprocess.run(list(map(str, command)), input=stdin, capture_output=True, check=True).stdout.splitlines()
+
+
+def run_parts(usage, *parts):
+    """Call the parts that the command line names, or all, with the corpora's folder and an empty one."""
+    by_name = {part.__name__: part for part in parts}
+    if len(sys.argv) < 2 or not by_name.keys() >= set(sys.argv[2:]):
+        sys.exit(usage)
+    for name in sys.argv[2:] or by_name:
+        with tempfile.TemporaryDirectory() as folder:
+            by_name[name](Path(sys.argv[1]).resolve(), Path(folder))
 
 
 def report(name, text):

@@ -9,13 +9,11 @@ import base64
 import itertools
 import random
 import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 from tests.benchmarks import peers
-from tests.benchmarks.common import SPAM_CORPORA, lines_from, report, split, timed, trained_on, write_index
+from tests.benchmarks.common import SPAM_CORPORA, lines_from, report, run_parts, split, timed, trained_on, write_index
 from tests.benchmarks.speed_kafka import Bench, peak_megabytes
 from tests.kafka.broker import Kafka
 from tests.kafka.pipeline import NBSTREAM
@@ -82,9 +80,13 @@ def _classify(training, test, folder):
     times = race(test, bogofilter=bogofilter.scores, command=command, batch=in_batches(classifier), singly=singly)
     start_up = race(test[:1], command=command)["command"]
     compare("bogofilter, bulk mode", times["bogofilter"])
-    compare("nbstream classify, start-up aside", times["command"] - start_up / len(test), bogofilter=times["bogofilter"])
+    compare(
+        "nbstream classify, start-up aside", times["command"] - start_up / len(test), bogofilter=times["bogofilter"]
+    )
     compare("Classifier.classify_many", times["batch"], bogofilter=times["bogofilter"])
-    report("Classifier.classify", f"{times['singly'] * 1e6:.1f} µs, {times['singly'] / times['batch']:.1f}x its cost above")
+    report(
+        "Classifier.classify", f"{times['singly'] * 1e6:.1f} µs, {times['singly'] / times['batch']:.1f}x its cost above"
+    )
 
 
 def daemon(corpora, folder):
@@ -169,9 +171,4 @@ def growth(corpora, folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (files, daemon, start, growth)}
-    if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
-        sys.exit(__doc__)
-    for part in sys.argv[2:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(sys.argv[1]).resolve(), Path(scratch))
+    run_parts(__doc__, files, daemon, start, growth)

@@ -1,0 +1,135 @@
+"""nbstream's accuracy with default settings, and its peers' on the same mail.
+
+python -m tests.benchmarks.accuracy CORPORA [replay] [stress] [topics] [restart] [peers]
+"""
+
+import random
+
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import BernoulliNB, MultinomialNB
+
+from nbstream import Classifier
+from nbstream.evaluation.replay import train_then_test, with_feedback
+from nbstream.evaluation.scores import summarise
+from nbstream.evaluation.wording import headline
+from tests.benchmarks.common import SPAM_CORPORA, read_index, report, run_parts, split, trained_on
+from tests.benchmarks.peers import Bogofilter, Rspamd
+from tests.kafka.broker import Kafka
+from tests.kafka.pipeline import Pipeline, eventually
+
+CORRECTIONS_ONLY = {"initial": 1000, "delay": 100, "only_mistakes": True}
+
+
+def labelled(items):
+    return [(item, item.label) for item in items]
+
+
+def evaluate(items, classifier=None, **feedback):
+    return summarise(list(with_feedback(classifier or Classifier(), labelled(items), **feedback)))
+
+
+def replay(corpora, _):
+    """The same as `nbstream eval INDEX`, with and without --corrections-only."""
+    for name in SPAM_CORPORA:
+        items = read_index(corpora / name / "index")
+        print(name, *headline(evaluate(items)), sep="\n  ")
+        for mode in ("mail", "multinomial"):
+            report(f"corrections only, mode {mode}", evaluate(items, Classifier(mode), **CORRECTIONS_ONLY)["errors"])
+
+
+def stress(corpora, _):
+    for name in SPAM_CORPORA:
+        print(name)
+        items, rng = read_index(corpora / name / "index"), random.Random(0)
+        for rare in ("ham", "spam"):
+            places = [place for place, item in enumerate(items) if item.label == rare]
+            kept = set(rng.sample(places, (len(items) - len(places)) // 49))
+            scores = evaluate([item for place, item in enumerate(items) if item.label != rare or place in kept])
+            report(f"{rare} thinned to 1 in 50, from empty", _spell(scores["classes"][rare]))
+        for megabytes in (2, 0.5):
+            report(f"lessons bounded to {megabytes} MB", evaluate(items, Classifier(max_megabytes=megabytes))["errors"])
+        _slips(*split(corpora, name), rng)
+
+
+def _spell(scores):
+    return f"recall {scores['recall']:.1%} of {scores['support']}, precision {scores['precision']:.1%}"
+
+
+def _slips(training, test, rng):
+    classifier, messages = trained_on(training), [item.message for item in test]
+    before = [verdict.label for verdict in classifier.classify_many(messages)]
+    for slip, labels in {"mistaken label": {"ham": "spam", "spam": "ham"}, "stray class": {}}.items():
+        shares = []
+        for place in rng.sample(range(len(test)), 100):
+            classifier.learn(messages[place], labels.get(test[place].label, "stray"))
+            after = [verdict.label for verdict in classifier.classify_many(messages)]
+            shares.append((sum(map(str.__ne__, before, after)) - (before[place] != after[place])) / len(test))
+            classifier.forget(messages[place])
+        spread = (
+            f"mean {sum(shares) / 100:.3%}, worst {max(shares):.2%}, {sum(s >= 0.001 for s in shares)} of 100 past 0.1%"
+        )
+        report(f"other verdicts changed by one {slip}", spread)
+
+
+def topics(corpora, _):
+    training, test = (read_index(corpora / "20news" / f"index.{part}") for part in ("train", "test"))
+    print("20news", *headline(summarise(list(train_then_test(Classifier(), labelled(training), labelled(test))))))
+    learned, asked = ([item.message.decode("latin-1") for item in items] for items in (training, test))
+    vectoriser, labels = CountVectorizer().fit(learned), [item.label for item in training]
+    for mode, oracle in {"multinomial": MultinomialNB(), "bernoulli": BernoulliNB()}.items():
+        expected = oracle.fit(vectoriser.transform(learned), labels).predict(vectoriser.transform(asked))
+        for form, ours in {
+            "text": [item._replace(message={"text": item.message.decode("latin-1")}) for item in training + test],
+            "raw mail": training + test,
+        }.items():
+            classifier = trained_on(ours[: len(training)], mode=mode)
+            verdicts = classifier.classify_many(item.message for item in ours[len(training) :])
+            agreement = (expected == [verdict.label for verdict in verdicts]).mean()
+            report(f"{mode}, as {form}", f"{agreement:.2%} agree with scikit-learn")
+
+
+def restart(corpora, folder):
+    """Learn 1,000 messages, then classify the rest on Kafka across a SIGKILL, and correct one across another."""
+    items = read_index(corpora / "spamassassin" / "index")
+    trained_on(items[:1000]).save(folder / "model")
+    test = items[1000:]
+    with Kafka() as kafka, Pipeline(kafka.bootstrap, folder) as pipeline:
+        daemon = pipeline.start().ready()
+        ids = pipeline.send([item.message for item in test[:3000]])
+        daemon.kill()
+        answered = len(pipeline.records("labels"))
+        ids += pipeline.send([item.message for item in test[3000:]])
+        daemon = pipeline.start()
+        verdicts = pipeline.verdicts(ids)
+        wrong = [(item, said) for item, said in zip(test, verdicts, strict=True) if item.label != said["label"]]
+        print(f"spamassassin on Kafka, killed after {answered:,}: {len(verdicts):,} verdicts, {len(wrong)} errors")
+        item, said = wrong[0]
+        pipeline.correct(said | {"label": item.label})
+        eventually(lambda: pipeline.is_committed("corrections"))
+        daemon.kill()
+        pipeline.start()
+        assert pipeline.classify(item.message)["label"] == item.label
+        print("  a correction by id survived another SIGKILL")
+
+
+def peers(corpora, folder):
+    """Each message is classified and then learned. Errors are counted at even odds."""
+    for name in SPAM_CORPORA:
+        print(name)
+        items = read_index(corpora / name / "index")
+        (folder / name).mkdir()
+        with Rspamd() as rspamd:
+            for peer in (Bogofilter(folder / name), rspamd):
+                truths, scores = [item.label == "spam" for item in items], []
+                for item in items:
+                    scores += peer.scores([item]) or [0.5]
+                    peer.learn([item])
+                errors = sum(truth != (score > 0.5) for truth, score in zip(truths, scores, strict=True))
+                report(
+                    type(peer).__name__, f"{errors} errors, (1-ROCA)% {100 - 100 * roc_auc_score(truths, scores):.4f}"
+                )
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, replay, stress, topics, restart, peers)
