@@ -11,7 +11,7 @@ _MARGIN, _LEAST_MARGIN = 4.0, 1.0
 _RARE_BONUS, _COMMON_DISCOUNT = 1.5, 0.5  # for each e-fold between a class's lessons and its largest rival's
 _FEW_LESSONS = 10
 _HEAVIEST = 8
-_DOUBTFUL = -3.0  # a label that the model contradicts so firmly may be a slip, and counts only once
+_DOUBTFUL = -2.0  # a label that the model contradicts so firmly may be a slip, and counts only once
 _FOUNDATION = 20  # until a class has this weight, every lesson adds to it
 
 

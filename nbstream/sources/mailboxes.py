@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from nbstream.errors import SourceError
@@ -18,11 +18,11 @@ _LOOKAHEAD = 1024
 _CHUNK_BYTES = 2**16
 
 
-def read_whole(stream: IO[bytes], place: str) -> bytes:
-    chunks = []
-    while chunk := stream.read(_CHUNK_BYTES):
+def read_whole(read: Callable[[int], bytes], place: str) -> bytes:
+    chunks, size = [], 0
+    while chunk := read(_CHUNK_BYTES):
         chunks.append(chunk)
-        _check_size((len(chunks) - 1) * _CHUNK_BYTES + len(chunk), place)
+        _check_size(size := size + len(chunk), place)
     return b"".join(chunks)
 
 

@@ -1,5 +1,6 @@
 """Tell what kind of source a path is, and read it."""
 
+import functools
 import gzip
 import io
 import os
@@ -160,7 +161,7 @@ def _read_stream(stream: Any, name: str, columns: Columns, may_be_index: bool = 
     elif may_be_index and _is_index(start, name):
         yield from _read_index(stream, name)
     else:
-        yield Item(name, read_whole(stream, name))
+        yield Item(name, read_whole(stream.read, name))
 
 
 def _buffered(stream: Any) -> io.BufferedReader:
@@ -180,6 +181,14 @@ def _is_index(start: bytes, name: str) -> bool:
     return any(entry and not entry[0].endswith(":") and os.path.isfile(entry[1]) for entry in entries)
 
 
+def _read_message_file(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)  # a file object would cost a tenth of classifying the message
+    try:
+        return read_whole(functools.partial(os.read, descriptor), path)
+    finally:
+        os.close(descriptor)
+
+
 def _read_index(stream: Any, name: str) -> Iterator[Item]:
     folder = os.path.dirname(name)
     for number, line in enumerate(lines_of(_text(stream), name), 1):
@@ -189,8 +198,7 @@ def _read_index(stream: Any, name: str) -> Iterator[Item]:
             raise SourceError(f"{name}:{number}: a line of an index is a label, a space and a path")
         label, path = entry
         try:
-            with open(path, "rb", buffering=0) as file:
-                message = read_whole(file, path)
+            message = _read_message_file(path)
         except OSError as error:
             raise SourceError(f"{name}:{number}: cannot read {path}: {error.strerror}") from None
         yield Item(path, message, label)

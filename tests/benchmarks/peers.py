@@ -3,15 +3,15 @@
 apt-get install bogofilter rspamd redis-server; pip install --group bench
 """
 
-import asyncio
 import contextlib
 import email
+import json
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
 from subprocess import DEVNULL
 
-import aiohttp
 import psutil
 
 from tests.kafka.pipeline import eventually
@@ -80,18 +80,17 @@ class Rspamd(contextlib.ExitStack):
         return sum(sum(process.cpu_times()[:2]) for process in processes)
 
     def learn(self, items):
-        asyncio.run(self._post([(f"learn{item.label}", item.message) for item in items]))
+        for item in items:
+            self._post(f"learn{item.label}", item.message)
 
     def scores(self, items):
-        return list(map(self._score, asyncio.run(self._post([("checkv2", item.message) for item in items]))))
+        return [self._score(json.loads(self._post("checkv2", item.message))) for item in items]
 
-    async def _post(self, requests):
-        answers = []
-        async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(self._folder / "rspamd"))) as http:
-            for route, message in requests:
-                async with http.post(f"http://localhost/{route}", data=message) as response:
-                    answers.append(await response.json(content_type=None) if route == "checkv2" else None)
-        return answers
+    def _post(self, route, message):
+        with socket.socket(socket.AF_UNIX) as link:
+            link.connect(str(self._folder / "rspamd"))
+            link.sendall(f"POST /{route} HTTP/1.0\r\nContent-Length: {len(message)}\r\n\r\n".encode() + message)
+            return link.makefile("rb").read().partition(b"\r\n\r\n")[2]
 
     @staticmethod
     def _score(answer):

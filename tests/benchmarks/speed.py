@@ -45,7 +45,7 @@ def files(corpora, folder):
         print(name)
         training, test = split(corpora, name)
         _train(training + test, folder / f"train-{name}")
-        _classify(training, test * 4, folder / f"classify-{name}")
+        _classify(training, test * (30_000 // len(test)), folder / f"classify-{name}")
 
 
 def _train(items, folder):

@@ -1,0 +1,87 @@
+# One Prometheus job is one set of replicas that share a model.
+groups:
+  - name: nbstream
+    rules:
+      - alert: NbstreamDown
+        expr: up{job="nbstream"} == 0 or nbstream_ready == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is down or not ready"
+          runbook: docs/operations.md#a-replica-is-down-or-stalled
+
+      - alert: NbstreamStalled
+        expr: >
+          sum by (job, instance) (min_over_time(nbstream_lag_records[5m])) > 0
+          and sum by (job, instance) (rate(nbstream_verdicts_total[5m])) == 0
+          unless sum by (job, instance) (changes(nbstream_model_lessons[5m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has records to read and does nothing"
+          runbook: docs/operations.md#a-replica-is-down-or-stalled
+
+      - alert: NbstreamLagging
+        expr: >
+          sum by (job) (nbstream_lag_records) > 10000
+          or histogram_quantile(0.5, sum by (job, le) (rate(nbstream_latency_seconds_bucket[5m]))) > 60
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 10,000 records wait, or most verdicts are over a minute late
+          runbook: docs/operations.md#mail-is-late
+
+      - alert: NbstreamDeadLetters
+        expr: sum by (job, reason) (increase(nbstream_dead_letters_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Records became dead letters: {{ $labels.reason }}"
+          runbook: docs/operations.md#there-are-dead-letters
+
+      # Replicas are scraped at different moments, so a steady flow of corrections makes them look different.
+      # A version that one has kept for five minutes, and another does not have, is no such accident.
+      - alert: NbstreamReplicasDiverged
+        expr: >
+          count by (job) (count by (job, version) (nbstream_model_info)) > 1
+          and count by (job) (nbstream_model_info and nbstream_model_info offset 5m) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The replicas have different models
+          runbook: docs/operations.md#the-replicas-disagree
+
+      - alert: NbstreamCheckpointsFailing
+        expr: nbstream_checkpoint_overdue_seconds > 120
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its checkpoint"
+          runbook: docs/operations.md#checkpoints-fail
+
+      - record: job:nbstream_corrections_per_verdict:1h
+        expr: >
+          (sum by (job) (increase(nbstream_corrections_total[1h])) or 0 * sum by (job) (nbstream_ready))
+          / (sum by (job) (increase(nbstream_verdicts_total[1h])) > 0)
+
+      - alert: NbstreamCorrectionsRising
+        expr: >
+          job:nbstream_corrections_per_verdict:1h
+          > 3 * avg_over_time(job:nbstream_corrections_per_verdict:1h[1d] offset 1h)
+          and sum by (job) (increase(nbstream_corrections_total[1h])) > 20
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Corrections come three times as often as in the day before
+          runbook: docs/operations.md#corrections-rise-or-the-label-mix-shifts
+
+      - record: label:nbstream_verdicts:share15m
+        expr: >
+          sum by (job, label) (increase(nbstream_verdicts_total[15m]))
+          / on (job) group_left (sum by (job) (increase(nbstream_verdicts_total[15m])) > 100)
+
+      - alert: NbstreamLabelMixShifted
+        expr: abs(label:nbstream_verdicts:share15m - avg_over_time(label:nbstream_verdicts:share15m[2h] offset 30m)) > 0.3
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The share of {{ $labels.label }} moved by over 30 points"
+          runbook: docs/operations.md#corrections-rise-or-the-label-mix-shifts
