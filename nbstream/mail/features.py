@@ -57,7 +57,7 @@ def extract(messages: Sequence[bytes | Mail], mode: str, describable: bool = Fal
 
 def _mail_features(rendered: Rendered, describable: bool) -> Features:
     count = len(rendered.message_ids)
-    room = min(3 * int(rendered.bounds[-1]), count * words.MAX_FEATURES) + 4
+    room = min(2 * int(rendered.bounds[-1]) + count * words.LEAST_ROOM, count * words.MAX_FEATURES) + 4 * count
     ids, bounds, prints = np.empty(room, np.uint32), np.empty(count + 1, np.int64), np.empty(count, np.uint64)
     spans = np.empty((room, 3), np.int64) if describable else _NO_SPANS
     block, scratch = np.empty(BLOCK_SIZE, np.uint64), np.empty(words.SEEN_SLOTS, np.uint32)

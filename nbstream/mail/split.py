@@ -6,7 +6,7 @@ the hash of its word so far, and a word's own hash is read afterwards from its l
 
 import numpy as np
 
-from nbstream.compiled import Array, helper, mix
+from nbstream.compiled import Array, helper
 from nbstream.mail.characters import INVISIBLE, LETTER, MARK, ROLE, ROLE_BITS, SEPARATOR, SEVERAL, SINGLE
 from nbstream.mail.scan import byte_at
 
@@ -50,7 +50,7 @@ def word_at(block: Array, index: int) -> tuple[np.uint64, np.uint64, int, int]:
     """A word's hash, its stem's (0 for a short word), and the places of its first and last characters."""
     first, last = byte_at(block, _FIRSTS + index), byte_at(block, _FIRSTS + index + 1) - 1
     stem = block[np.uint64(_HASHES + first + _STEM_LENGTH - 1)] * np.uint64(last - first >= _STEM_LENGTH)
-    return mix(block[np.uint64(_HASHES + last)]), stem, byte_at(block, _PLACES + first), byte_at(block, _PLACES + last)
+    return block[np.uint64(_HASHES + last)], stem, byte_at(block, _PLACES + first), byte_at(block, _PLACES + last)
 
 
 @helper

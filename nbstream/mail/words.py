@@ -30,7 +30,7 @@ WORD, STEM, PAIR, SHAPE = range(4)  # forms, which explanations tell apart
 
 # A flood of one kind of segment must leave room for the others.
 _ROOM_FOR_HEADERS, _ROOM_FOR_TEXT, _ROOM_FOR_ASIDES, MAX_FEATURES = 2_000, 12_000, 14_000, 16_000
-SEEN_SLOTS = 2**15
+LEAST_ROOM, SEEN_SLOTS = 2**10, 2**15  # between them, a message has room for one or two features a byte
 _HEADER_CHARACTERS = 240  # beyond them lie signatures and lists of recipients
 _WORDS_IN_CONTEXT = 200  # the opening says most, so only there do words also count as pairs and stems
 _SHAPE_BYTES = 256
@@ -55,10 +55,10 @@ def hash_words(
     bounds[0] = size = 0
     for message in range(len(prints)):
         at, end, first = text_bounds[message], text_bounds[message + 1], size
-        slots = 1024
-        while slots < min(3 * (end - at), SEEN_SLOTS):  # a byte makes fewer than three features
+        slots = 2 * LEAST_ROOM
+        while slots < min(2 * (end - at), SEEN_SLOTS):
             slots *= 2
-        seen = scratch[:slots]
+        seen, room = scratch[:slots], slots // 2
         for slot in range(slots):
             seen[slot] = 0
         fingerprint, context = _NOTHING, _WORDS_IN_CONTEXT
@@ -67,15 +67,15 @@ def hash_words(
             is_identity = True
             if kind in (FACT, FIELD):
                 digest, rank = _hash_bytes(text, at, stop, np.uint64(kind)), HEAVY if kind == FIELD else STRONG
-                if size - first < (_ROOM_FOR_ASIDES if kind == FACT else MAX_FEATURES):
+                if size - first < min(room, _ROOM_FOR_ASIDES if kind == FACT else MAX_FEATURES):
                     size = _emit(digest, rank, WORD, at, stop - 1, seen, out, spans, size)
             elif kind == HEADER:
                 name = read_code(text, at, find(text, at, stop, COLON))
                 is_identity = position(IDENTITY_HEADERS, name) >= 0
-                limit = first + _ROOM_FOR_HEADERS * (2 if name == SUBJECT else 1)
+                limit = first + min(room, _ROOM_FOR_HEADERS * (2 if name == SUBJECT else 1))
                 size, digest = _hash_header(text, at, stop, name, table, limit, block, seen, out, spans, size)
             else:
-                limit = first + (_ROOM_FOR_TEXT if kind == TEXT else _ROOM_FOR_ASIDES)
+                limit = first + min(room, _ROOM_FOR_TEXT if kind == TEXT else _ROOM_FOR_ASIDES)
                 size, digest, context = _hash_text(
                     text, at, stop, kind, context, table, limit, block, seen, out, spans, size
                 )

@@ -58,7 +58,7 @@ class Counts:
     def lookup(self, features: Array) -> Array:
         """The counts of each feature in each class."""
         rows = np.empty(len(features), np.uint32)
-        _find_rows(self.slots, features, rows)
+        _find_rows(self.slots, features, rows, np.empty_like(rows))
         return self.table[rows]
 
     def _rebuild(self, needed: int) -> None:
@@ -77,23 +77,34 @@ def label_key(label: str) -> int:
 
 
 @helper
-def _find_slot(slots: Array, feature: int) -> int:
+def _first_slot(slots: Array, feature: int) -> np.uint64:
     # Slots follow the order of the features, so a rebuild walks both tables from end to end.
-    slot = np.int64(np.uint64(feature) * np.uint64(len(slots)) >> np.uint64(32))
+    return np.uint64(feature) * np.uint64(len(slots)) >> np.uint64(32)
+
+
+@helper
+def _find_slot(slots: Array, feature: int) -> int:
+    slot = np.int64(_first_slot(slots, feature))
     while slots[np.uint64(slot), _KEY] != feature and slots[np.uint64(slot), _ROW] != UNSEEN:
         slot = slot + 1 if slot + 1 < len(slots) else np.int64(0)
     return slot  # type: ignore[return-value]
 
 
 @helper
-def find_row(slots: Array, feature: int) -> int:
-    return slots[np.uint64(_find_slot(slots, feature)), _ROW]  # type: ignore[no-any-return]
-
-
-@kernel
-def _find_rows(slots: Array, features: Array, rows: Array) -> None:
+def find_rows(slots: Array, features: Array, rows: Array, scratch: Array) -> None:
+    """Most lie in their first slot. Trying that for all, with no branch, lets the waits for memory overlap."""
     for index in range(len(features)):
-        rows[index] = find_row(slots, features[index])
+        slot = _first_slot(slots, features[index])
+        rows[index], scratch[index] = slots[slot, _ROW], min(slots[slot, _ROW], slots[slot, _KEY] ^ features[index])
+    elsewhere = 0
+    for index in range(len(features)):
+        is_elsewhere, scratch[np.uint64(elsewhere)] = scratch[index] != 0, index
+        elsewhere += is_elsewhere
+    for index in scratch[:elsewhere]:
+        rows[index] = slots[np.uint64(_find_slot(slots, features[index])), _ROW]
+
+
+_find_rows = kernel(find_rows)
 
 
 @helper

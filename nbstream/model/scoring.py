@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from nbstream.compiled import Array, helper, kernel
-from nbstream.model.counts import UNSEEN, Counts, find_row
+from nbstream.model.counts import UNSEEN, Counts, find_rows
 
 _RANK_WEIGHTS = np.array([0.5, 1, 1.5, 3], np.float32)  # by a feature's lowest two bits
 _SMOOTHING = np.float32(3)
@@ -56,7 +56,7 @@ class MailScorer:
     def _sum(self, features: Array, bounds: Array) -> tuple[Array, Array, float]:
         counts, classes = self._counts, len(self._counts.labels)
         sums, norms = np.zeros((len(bounds) - 1, classes)), np.empty((len(bounds) - 1, 1))
-        scratch = np.empty(classes, np.float32), np.empty(_BLOCK, np.uint32)
+        scratch = np.empty(classes, np.float32), np.empty(2 * _BLOCK, np.uint32)
         block = np.empty((_CLASSES + classes, _BLOCK), np.float32)
         tables = counts.slots, counts.table, counts.totals, counts.weights
         return sums, norms, _score(*tables, features, bounds, *scratch, block, sums, norms)
@@ -76,13 +76,15 @@ def _score(
     for message in range(len(sums)):
         ranks = evidence = 0.0
         for start in range(bounds[message], bounds[message + 1], _BLOCK):
+            some = features[start : min(start + _BLOCK, bounds[message + 1])]
+            find_rows(slots, some, rows, rows[_BLOCK:])
             known = 0
-            for feature in features[start : min(start + _BLOCK, bounds[message + 1])]:
-                rows[known], block[_WEIGHT, known] = find_row(slots, feature), _RANK_WEIGHTS[feature & 3]
-                ranks += block[_WEIGHT, known]
-                known += rows[known] != UNSEEN
-            for index in range(known):
-                for column in range(len(scales)):
+            for index in range(len(some)):
+                row, rank = rows[index], _RANK_WEIGHTS[some[index] & 3]
+                rows[np.uint64(known)], block[_WEIGHT, np.uint64(known)] = row, rank
+                ranks, known = ranks + rank, known + (row != UNSEEN)
+            for column in range(len(scales)):
+                for index in range(known):
                     block[_CLASSES + column, index] = table[rows[index], column]
             evidence += _weigh_features(block, known, scales, classes, commonness)
             for column in range(len(scales)):

@@ -20,7 +20,7 @@ Batch = dict[TopicPartition, list[ConsumerRecord]]
 
 _POLL_MS = 1000
 _MAX_BATCH_BYTES = 4 * 2**20
-_RECORDS_A_STEP = 8  # a fetch may be compressed, so it is unpacked a few records at a time
+_RECORDS_A_STEP = 16  # a fetch may be compressed, so it is unpacked a few records at a time
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Job:
     handle: Callable[[Batch], Awaitable[None]]  # returns once every output is acknowledged
     max_records: int
     commit_seconds: float
+    checks_crcs: bool = True
     rest_seconds: float = 0  # after a batch that was not full, so that the next one is worth its round trips
 
 
@@ -39,7 +40,7 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
     ) -> None:
         self._job, self._cluster, self._dead_letters, self._metrics = job, cluster, dead_letters, metrics
         self._topic_ids = {topic: cluster.topics[topic].id for topic in job.topics}
-        self._consumer = new_consumer(config, job.group, max_poll_interval_ms=2**31 - 1)
+        self._consumer = new_consumer(config, job.group, max_poll_interval_ms=2**31 - 1, check_crcs=job.checks_crcs)
         # By assigned partition: every record before this offset has its output acknowledged.
         self._done: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}

@@ -87,7 +87,8 @@ class Session:
         correcting = Correcting(classifier, config, cluster, lessons, dead_letters, metrics)
         kafka, names = config.kafka, config.topics
         jobs = [
-            Job(kafka.group_id, names.input, classifying.handle, max_records=2000, commit_seconds=1),
+            # A bit flipped on a broker's disk should cost one doubtful verdict, not stop the partition.
+            Job(kafka.group_id, names.input, classifying.handle, max_records=2000, commit_seconds=1, checks_crcs=False),
             Job(
                 kafka.corrections_group_id,
                 [names.corrections],

@@ -120,7 +120,11 @@ class Soak:
 
 
 def main(rounds=100, seed=1):
-    with tempfile.TemporaryDirectory() as folder, Kafka(3) as kafka, Pipeline(kafka.bootstrap, Path(folder)) as pipeline:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Kafka(3) as kafka,
+        Pipeline(kafka.bootstrap, Path(folder)) as pipeline,
+    ):
         soak, results, memory = Soak(kafka, pipeline, seed), collections.defaultdict(list), []
         kinds = [soak.replica_killed, soak.replica_frozen, soak.replica_left_and_joined]
         faults = ([*kinds, soak.broker_restarted, soak.leader_killed] * rounds)[:rounds]
