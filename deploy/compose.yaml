@@ -1,6 +1,5 @@
 # A whole stack on one machine: docker compose -f deploy/compose.yaml up --build
 # Kafka is on localhost:9092, Prometheus on localhost:9090 and Grafana on localhost:3000.
-name: nbstream
 
 x-replica: &replica
   build: { context: .., dockerfile: deploy/Dockerfile }

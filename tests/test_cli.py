@@ -160,6 +160,6 @@ def all_commands(group=commands, path=()):
         yield from all_commands(command, (*path, name)) if isinstance(command, click.Group) else [(*path, name)]
 
 
-@pytest.mark.parametrize("path", all_commands(), ids=" ".join)
+@pytest.mark.parametrize("path", list(all_commands()), ids=" ".join)
 def test_help_has_an_example(cli, path):
     assert f"  nbstream {' '.join(path)}" in cli(*path, "--help")

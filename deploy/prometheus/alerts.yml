@@ -76,7 +76,7 @@ groups:
       - record: label:nbstream_verdicts:share15m
         expr: >
           sum by (job, label) (increase(nbstream_verdicts_total[15m]))
-          / on (job) group_left (sum by (job) (increase(nbstream_verdicts_total[15m])) > 100)
+          / on (job) group_left () (sum by (job) (increase(nbstream_verdicts_total[15m])) > 100)
 
       - alert: NbstreamLabelMixShifted
         expr: abs(label:nbstream_verdicts:share15m - avg_over_time(label:nbstream_verdicts:share15m[2h] offset 30m)) > 0.3

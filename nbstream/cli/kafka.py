@@ -62,7 +62,7 @@ def run(config_file: Path | None) -> None:
 
 @click.command()
 @options.sources
-@click.option("--corrections", "--learn", "learn", is_flag=True, help="Teach the cluster the source's labels instead.")
+@click.option("--corrections", "learn", is_flag=True, help="Teach the cluster the source's labels instead.")
 @click.option("--label", help="Teach the cluster this label for every message.")
 @by
 @options.config_file

@@ -94,6 +94,9 @@ class Cluster:
     async def read(self, partition: TopicPartition, offset: int) -> bytes | None:
         """The value at an offset, if there is one."""
         batch = await self.read_batch(partition, offset)
+        # A new leader hides its latest records for a moment. Asked for its end meanwhile, it raises.
+        if batch is None and offset < (await self.offsets([partition], LATEST))[partition]:
+            batch = await self.read_batch(partition, offset)
         with contextlib.suppress(UnicodeDecodeError):  # aiokafka cannot get past a header name that is not UTF-8
             return next((record.value for record in batch or () if record.offset == offset), None)
         return None

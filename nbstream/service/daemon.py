@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 
 from nbstream.classifier import Classifier
@@ -52,6 +53,7 @@ class Daemon:
                 if not isinstance(error := _first(failure), PASSING_ERRORS):
                     raise
                 log.warning("waiting for Kafka", cause=describe(error))
+            gc.collect()  # the old clients hold their buffers in cycles, which might otherwise lie for days
             was_ready, self.status.waiting_for = self.status.waiting_for is None, "Kafka"
             self.status.beat()
             self._metrics.reconnects.inc()

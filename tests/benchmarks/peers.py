@@ -1,6 +1,6 @@
 """The filters that nbstream is compared with. Each learns items, and gives each item's probability of spam.
 
-apt-get install bogofilter rspamd redis-server; pip install --group bench
+apt-get install bogofilter rspamd redis-server; pip install ".[dev,bench]"
 """
 
 import contextlib

@@ -257,3 +257,11 @@ class Pipeline:
         assert model.counts.vocabulary == len(expected)
         counts = model.counts.lookup(np.array(list(expected), np.uint32))
         assert counts.tolist() == [[row[label] for label in model.labels] for row in expected.values()]
+
+
+def write_sample_mail(folder):
+    """The files that the manual's examples name."""
+    for number, mail in enumerate(mails(300)):
+        (folder / "mail" / mail.label).mkdir(parents=True, exist_ok=True)
+        (folder / "mail" / mail.label / f"{number:03}.eml").write_bytes(mail.message)
+    (folder / "new.eml").write_bytes(b"Subject: jackpot\nMessage-ID: <new@example.org>\n\nclaim your lottery prize\n")

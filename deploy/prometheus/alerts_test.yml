@@ -1,0 +1,108 @@
+# promtool test rules alerts_test.yml. Each test lists every alert that fires, so it also shows that no other does.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy pair that is corrected all the time, and so never scraped with one version
+    interval: 1m
+    input_series:
+      - { series: 'nbstream_ready{job="nbstream",instance="a"}', values: 1x240 }
+      - { series: 'nbstream_lag_records{job="nbstream",instance="a"}', values: 50x240 }
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a",label="ham"}', values: 0+600x240 }
+      - { series: 'nbstream_corrections_total{job="nbstream",instance="a"}', values: 0+5x240 }
+      - { series: 'nbstream_dead_letters_total{job="nbstream",instance="a",reason="too_large"}', values: 3x240 }
+      - { series: 'nbstream_checkpoint_overdue_seconds{job="nbstream",instance="a"}', values: 0x240 }
+      - { series: 'nbstream_model_info{job="nbstream",instance="a",version="1"}', values: _x229 1x3 stale }
+      - { series: 'nbstream_model_info{job="nbstream",instance="a",version="3"}', values: _x233 1x3 stale }
+      - { series: 'nbstream_model_info{job="nbstream",instance="a",version="5"}', values: _x237 1x3 }
+      - { series: 'nbstream_model_info{job="nbstream",instance="b",version="2"}', values: _x229 1x3 stale }
+      - { series: 'nbstream_model_info{job="nbstream",instance="b",version="4"}', values: _x233 1x3 stale }
+      - { series: 'nbstream_model_info{job="nbstream",instance="b",version="6"}', values: _x237 1x3 }
+    promql_expr_test:
+      - { expr: 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 240m, exp_samples: [] }
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_ready{job="nbstream",instance="a"}', values: 1x5 0x15 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamDown"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'up{job="nbstream",instance="a"}', values: 1x5 0x15 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamDown"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_lag_records{job="nbstream",instance="a"}', values: 5x20 }
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a"}', values: 70x20 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamStalled"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_lag_records{job="nbstream",instance="a"}', values: 0+5000x20 }
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a"}', values: 0+600x20 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamLagging"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_latency_seconds_bucket{job="nbstream",instance="a",le="60.0"}', values: 0+1x20 }
+      - { series: 'nbstream_latency_seconds_bucket{job="nbstream",instance="a",le="300.0"}', values: 0+9x20 }
+      - { series: 'nbstream_latency_seconds_bucket{job="nbstream",instance="a",le="+Inf"}', values: 0+9x20 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamLagging"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_dead_letters_total{job="nbstream",instance="a",reason="too_large"}', values: 0x15 1x5 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamDeadLetters"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_model_info{job="nbstream",instance="a",version="1"}', values: 1x20 }
+      - { series: 'nbstream_model_info{job="nbstream",instance="b",version="2"}', values: 1x20 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="NbstreamReplicasDiverged"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_checkpoint_overdue_seconds{job="nbstream",instance="a"}', values: 0+60x5 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 5m
+        exp_samples: [{ labels: '{alertname="NbstreamCheckpointsFailing"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a"}', values: 0+600x240 }
+      - { series: 'nbstream_corrections_total{job="nbstream",instance="a"}', values: 0+1x200 220+20x40 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 240m
+        exp_samples: [{ labels: '{alertname="NbstreamCorrectionsRising"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a",label="ham"}', values: 0+600x210 126000x30 }
+      - { series: 'nbstream_verdicts_total{job="nbstream",instance="a",label="spam"}', values: 0+100x240 }
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 240m
+        exp_samples: [{ labels: '{alertname="NbstreamLabelMixShifted"}', value: 2 }]
