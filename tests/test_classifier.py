@@ -109,6 +109,12 @@ def test_bad_labels_are_refused(label):
         Classifier().learn("hello", label)
 
 
+def test_a_label_is_the_same_however_it_was_typed():
+    classifier = Classifier()
+    classifier.learn_many([("one", "Privé"), ("two", "prive\u0301\xa0"), ("three", "ｐｒｉｖé")])
+    assert classifier.labels == ["privé"]
+
+
 def test_the_number_of_classes_is_bounded():
     classifier = Classifier(max_classes=2)
     classifier.learn_many([("one", "a"), ("two", "b")])

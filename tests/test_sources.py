@@ -140,8 +140,9 @@ def test_tables(cli, name, content, options):
         ("a.csv.gz", gzip.compress(table().encode())[:-12], "cut short"),
         ("a.xlsx", b"PK\x03\x04", "export a workbook as CSV"),
         ("a.eml", "Subject: hello", "Give --label"),
+        ("a.mbox", "From a Mon Jan  1 00:00:00 2024\rSubject: hello\r\rtext\r", "CR alone"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_file_is_named_and_teaches_nothing(cli, name, content, cause):
     version = trained_version(cli, write("good.eml", "Subject: good"), "--label", "ham")

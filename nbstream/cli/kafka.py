@@ -148,7 +148,7 @@ def correct(
 
 
 @click.command()
-@click.option("--from-beginning", is_flag=True, help="Start at the oldest record, not the last few.")
+@click.option("--from-beginning", is_flag=True, help="Start at the oldest record, not the last ten.")
 @click.option("--count", "-n", type=click.IntRange(min=1), help="Stop after this many.")
 @click.option("--dead", is_flag=True, help="Watch the dead letters instead.")
 @options.as_json
@@ -181,7 +181,7 @@ def tail(from_beginning: bool, count: int | None, dead: bool, as_json: bool, con
     async def watch() -> None:
         left = count or sys.maxsize
         topic = config.topics.dead if dead else config.topics.labels
-        async with watching(config, topic, None if from_beginning else 3) as batches:
+        async with watching(config, topic, None if from_beginning else min(left, 10)) as batches:
             async for batch in batches:
                 for record in batch[:left]:
                     click.echo(line(record.value or b""))

@@ -1,5 +1,7 @@
 """A lesson: all that the model keeps of one message. The model is the sum of its lessons."""
 
+import re
+import unicodedata
 from typing import NamedTuple
 
 import orjson
@@ -9,6 +11,8 @@ from nbstream.errors import LabelError, ModelError
 FORMAT = 1
 MAX_LABEL_LENGTH = 64
 MAX_WEIGHT = 100
+# Looser than `clean_label`, whose idea of "printable" changes with Python's Unicode version.
+_STORED_LABEL = re.compile(rf"[^A-Z\x00-\x1f\x7f-\x9f]{{1,{MAX_LABEL_LENGTH}}}")
 _KEPT_DECISIONS = 8
 _OVERHEAD_BYTES = 512  # what Python spends on a lesson beside its features
 
@@ -67,7 +71,7 @@ def _is_sound(decision: Decision) -> bool:
     label, weight, time, by = decision
     if not (type(weight) is int and type(time) is int and (by is None or type(by) is str)):
         return False
-    return weight == 0 if label is None else 0 <= weight <= MAX_WEIGHT and clean_label(label) == label
+    return weight == 0 if label is None else 0 <= weight <= MAX_WEIGHT and bool(_STORED_LABEL.fullmatch(label))
 
 
 class Change(NamedTuple):
@@ -79,10 +83,10 @@ class Change(NamedTuple):
 
 
 def clean_label(label: object) -> str:
-    """Labels ignore letter case and surrounding spaces."""
+    """Labels ignore letter case, surrounding spaces, and how accents and widths are encoded."""
     if not isinstance(label, str):
         raise LabelError(f"a label must be text, not {type(label).__name__}")
-    cleaned = label.strip().lower()
+    cleaned = unicodedata.normalize("NFKC", label).strip().lower()
     if not 0 < len(cleaned) <= MAX_LABEL_LENGTH or not cleaned.isprintable():
         raise LabelError(f"a label must be 1 to {MAX_LABEL_LENGTH} printable characters")
     return cleaned

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import operator
 import random
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
@@ -23,6 +24,7 @@ from nbstream.service.publisher import Publisher
 from nbstream.service.records import Outgoing, looks_like_json
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 500, 2**19
+_by_time = operator.attrgetter("timestamp")
 
 
 @contextlib.asynccontextmanager
@@ -73,7 +75,7 @@ def _take_chunk(records: Iterable[tuple[str, Outgoing]]) -> list[tuple[str, Outg
 
 @contextlib.asynccontextmanager
 async def watching(config: Config, topic: str, last: int | None) -> AsyncIterator[AsyncIterator[list[ConsumerRecord]]]:
-    """Batches of a topic's records, from the `last` few of each partition or else from the oldest."""
+    """Batches of a topic's records, from the `last` few so far or else from the oldest."""
     async with connect(config.kafka) as cluster:
         await _ensure(cluster, config, topic)
         partitions = cluster.partitions(topic)
@@ -85,10 +87,18 @@ async def watching(config: Config, topic: str, last: int | None) -> AsyncIterato
                 partition, starts[partition] if last is None else max(starts[partition], ends[partition] - last)
             )
 
+        async def poll() -> list[ConsumerRecord]:
+            batch = await consumer.getmany(timeout_ms=1000, max_records=2000)
+            return [record for records in batch.values() for record in records]
+
         async def batches() -> AsyncIterator[list[ConsumerRecord]]:
+            if last:
+                history = []
+                while [partition for partition in partitions if await consumer.position(partition) < ends[partition]]:
+                    history += await poll()
+                yield sorted(history, key=_by_time)[-last:]
             while True:
-                batch = await consumer.getmany(timeout_ms=1000, max_records=2000)
-                yield sorted((record for records in batch.values() for record in records), key=lambda r: r.timestamp)
+                yield sorted(await poll(), key=_by_time)
                 await asyncio.sleep(0)
 
         yield batches()

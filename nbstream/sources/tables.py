@@ -35,7 +35,7 @@ def lines_of(text: IO[str], name: str) -> Iterator[str]:
         except UnicodeDecodeError:
             line = "\0"
         if "\0" in line:
-            raise SourceError(f'{name} is not UTF-8; save it as UTF-8 (in a spreadsheet: "CSV UTF-8")')
+            raise SourceError(f'{name} is not UTF-8, or holds a NUL; save it as UTF-8 (in a spreadsheet: "CSV UTF-8")')
         if len(line) == _MAX_LINE:
             raise SourceError(f"{name}:{number}: the line is longer than the limit of {_MAX_LINE:,} characters")
         if not line:

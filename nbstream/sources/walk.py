@@ -148,6 +148,8 @@ def _read_stream(stream: Any, name: str, columns: Columns, may_be_index: bool = 
         return
     if start.startswith(_NOT_MAIL) or start[257:262] == b"ustar":
         raise _NotMailError(f"{name} is not mail; unpack an archive, and export a workbook as CSV or a mailbox as mbox")
+    if b"\n" not in start and STARTS_MBOX.match(start.replace(b"\r", b"\n")):
+        raise SourceError(f"{name}: the lines of this mbox end in CR alone; convert them to LF")
     if not start:
         return
     suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]

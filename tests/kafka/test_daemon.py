@@ -128,6 +128,9 @@ def test_the_commands_teach_send_watch_and_correct(pipeline):
     eventually(lambda: daemon.metric("model_lessons", label="ham") == 2)
     assert pipeline.run("correct", "new.eml", "--forget").returncode == 0
     eventually(lambda: daemon.version == verdict["model"])
+    pipeline.verdicts(pipeline.send([b"older"] * 20))
+    latest = pipeline.classify(b"the latest")
+    assert json.loads(pipeline.run("tail", "-n", 1, "--json").stdout) == latest
 
 
 def test_a_model_folder_has_one_writer_and_any_number_of_readers(pipeline):
