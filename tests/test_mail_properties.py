@@ -82,8 +82,21 @@ def test_junk_after_the_text_takes_nothing_away(tail):
     assert reads(mail(b"plain words here\n" + tail, "Content-Type: text/plain; charset=utf-8"), "plain words here")
 
 
+def test_a_subject_with_more_features_than_bytes_leaves_its_neighbour_whole():
+    squares = [chr(point) for point in range(0x3300, 0x3358)]  # each stands for a whole word in katakana
+    crowded = f"Subject: {''.join(squares + squares[::-1])}\n\n".encode()
+    assert extract([crowded, b"hello"], "mail").of(1).tolist() == extract([b"hello"], "mail").of(0).tolist()
+
+
 def test_the_fuzzer_finds_nothing_in_a_short_run(tmp_path):
     pytest.importorskip("atheris")
     command = [sys.executable, "-m", "tests.fuzz", tmp_path, "-runs=600", "-seed=1", f"-artifact_prefix={tmp_path}/"]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert "Done 600 runs" in result.stderr, result.stderr[-3000:]
+
+
+@given(st.integers(990, 1030), st.sampled_from(["x ", "字", "㍿", "e\u0301 ", "y"]), texts())
+def test_words_are_whole_however_much_text_comes_first(count, filler, charset_and_text):
+    text = charset_and_text[1]
+    padded = features({"text": f"{filler * count} {text}"})
+    assert all(features({"text": word}) & padded for word in text.split())

@@ -1,4 +1,4 @@
-"""Commands that work on files, without Kafka."""
+"""Commands that learn from files and classify them, without Kafka."""
 
 import os
 import sys
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nbstream.cli import options
-from nbstream.cli.output import echo_table, safe, verdict_line, with_progress
-from nbstream.errors import LabelError, NbstreamError, SourceError
-from nbstream.sources import Columns, Item, read_sources, with_labels
+from nbstream.cli.output import safe, verdict_line, with_progress
+from nbstream.errors import LabelError, SourceError
+from nbstream.sources import Columns, read_sources, with_labels
 
 if TYPE_CHECKING:
     from nbstream.classifier import Classifier
@@ -177,81 +177,6 @@ def explain(
         click.echo(
             f"  {rest:+9.3f}  all other evidence\n  {why.score:+9.3f}  score, {why.verdict.label} against {why.rival}"
         )
-
-
-@click.command("eval")
-@options.sources
-@click.option("--test", metavar="SOURCE", multiple=True, help="Train on the first SOURCE, then test on this.")
-@click.option("--initial", type=click.IntRange(min=0), help="Learn this many messages first, unscored.")
-@click.option("--delay", type=click.IntRange(min=0), help="Each label arrives this many messages late.")
-@click.option("--corrections-only", is_flag=True, help="Feed back only mistakes. Sets --initial 1000 --delay 100.")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML page with charts.")
-@options.as_json
-@options.recipe
-@options.columns
-def evaluate(
-    sources: tuple[str, ...],
-    test: tuple[str, ...],
-    initial: int | None,
-    delay: int | None,
-    corrections_only: bool,
-    report: Path | None,
-    as_json: bool,
-    text_column: str | None,
-    label_column: str | None,
-    **recipe: Any,
-) -> None:
-    """Measure accuracy on labelled mail, from an empty model.
-
-    By default each message is classified and then learned.
-
-    \b
-    Examples:
-      nbstream eval mail/ --report report.html
-      nbstream eval index --corrections-only --json
-      nbstream eval train.csv --test test.csv --mode multinomial
-    """
-    import importlib.util
-
-    import orjson
-
-    from nbstream.classifier import Classifier
-    from nbstream.evaluation import replay, scores, wording
-
-    def labelled(paths: tuple[str, ...], doing: str) -> Iterator[tuple[Item, str]]:
-        return with_labels(with_progress(read_sources(paths, Columns(label_column, text_column), mixed=True), doing))
-
-    if test and (corrections_only or initial or delay):
-        raise click.UsageError("--test learns nothing from the test mail, so it goes with no feedback option")
-    if report and not importlib.util.find_spec("matplotlib"):
-        raise NbstreamError("--report needs matplotlib: install nbstream with its extra, as nbstream[report]")
-    config = options.load(None, Path())
-    settings = config.model.recipe_changes | options.given(**recipe)
-    classifier = Classifier(**settings, unsure_below=config.verdicts.unsure_below)
-    sources = options.or_stdin(sources)
-    if test:
-        outcomes = list(replay.train_then_test(classifier, labelled(sources, "training"), labelled(test, "testing")))
-    else:
-        feedback = {"initial": 1000, "delay": 100} if corrections_only else {}
-        feedback |= options.given(initial=initial, delay=delay)
-        stream = labelled(sources, "replaying")
-        outcomes = list(replay.with_feedback(classifier, stream, **feedback, only_mistakes=corrections_only))
-    if not outcomes:
-        raise SourceError(
-            "found no messages to score" + (" after those of --initial" if classifier.labels and not test else "")
-        )
-    summary = scores.summarise(outcomes)
-    if as_json:
-        click.echo(orjson.dumps(summary))
-    else:
-        click.echo("\n".join(wording.headline(summary)))
-        for rows in (wording.class_rows(summary), wording.confusion_rows(summary)):
-            click.echo()
-            echo_table(rows)
-    if report:
-        from nbstream.evaluation.report import render_report
-
-        report.write_text(render_report(" ".join([*sources, *test]), outcomes, summary), "utf-8", "replace")
 
 
 def _load(folder: Path | None, config_file: Path | None) -> "Classifier":

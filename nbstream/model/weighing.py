@@ -10,8 +10,8 @@ from nbstream.model.scoring import MailScorer
 _MARGIN, _LEAST_MARGIN = 4.0, 1.0
 _RARE_BONUS, _COMMON_DISCOUNT = 1.5, 0.5  # for each e-fold between a class's lessons and its largest rival's
 _FEW_LESSONS = 10
-_HEAVIEST = 8
-_DOUBTFUL = -2.0  # a label that the model contradicts so firmly may be a slip, and counts only once
+_HEAVIEST = 12
+_DOUBTFUL = -2.25  # a label that the model contradicts so firmly may be a slip, and counts only once
 _FOUNDATION = 20  # until a class has this weight, every lesson adds to it
 
 

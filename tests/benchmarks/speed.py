@@ -118,6 +118,20 @@ def daemon(corpora, folder):
         bench.latency("nbstream, 2,000 a second")
         bench.latency("the same with 200 corrections a second", corrections=True)
         bench.idle()
+        bench.classifier = _filled(training)
+        bench.work_off_backlog("a full model, backlog and corrections", corrections=True)
+
+
+def _filled(training):
+    """A model at its default bound, with ten times the features that the training mail alone gives."""
+    classifier, rng = trained_on(training), random.Random(0)
+    counts = classifier.model.counts
+    wanted = 10 * counts.vocabulary
+    while counts.vocabulary < wanted:
+        classifier.learn(rng.randbytes(4000).hex(" ", 4), rng.choice(["ham", "spam"]))
+    while classifier.model.lesson_bytes < 0.99 * classifier.model.recipe.max_megabytes * 2**20:
+        classifier.learn_many((b"Date: %f\n%s" % (rng.random(), item.message), item.label) for item in training[:1000])
+    return classifier
 
 
 def start(corpora, folder):
@@ -138,12 +152,11 @@ def growth(corpora, folder):
     training, test = split(corpora, "trec07p")
     classifier, rng = trained_on(training), random.Random(0)
     twenty = trained_on([item._replace(label=f"{item.label}{rng.randrange(10)}") for item in training])
-    large = trained_on(training, max_megabytes=1000)
-    while large.model.counts.vocabulary < 10 * classifier.model.counts.vocabulary:
-        large.learn(rng.randbytes(4000).hex(" ", 4), rng.choice(["ham", "spam"]))
+    large = _filled(training)
     times = race(test, usual=in_batches(classifier), twenty=in_batches(twenty), large=in_batches(large))
     report("20 classes against 2, labels split at random", f"{times['twenty'] / times['usual']:.2f}x the time")
-    report("ten times the features", f"{times['large'] / times['usual']:.2f}x the time")
+    growth = large.model.counts.vocabulary / classifier.model.counts.vocabulary
+    report(f"a full model, with {growth:.0f} times the features", f"{times['large'] / times['usual']:.2f}x the time")
 
     words = [word for item in test[:2000] for word in item.message.split() if word.isalpha()]
     for size in (10**3, 10**5, 25 * 10**6):

@@ -32,7 +32,7 @@ class Bench:
     """Fresh topics and model folders for each run, and one backlog that all of them can read."""
 
     def __init__(self, kafka, folder, classifier, items):
-        self._kafka, self._folder, self._classifier, self._items = kafka, folder, classifier, items
+        self._kafka, self._folder, self.classifier, self._items = kafka, folder, classifier, items
         with self._pipeline() as filler:
             self._backlog = filler.topics["input"]
             producer = filler.new_producer(**{"linger.ms": 20, "sticky.partitioning.linger.ms": 5})
@@ -52,7 +52,7 @@ class Bench:
 
     def _start(self, pipeline, **settings):
         name = f"{pipeline.prefix}-{len(pipeline.daemons)}"
-        self._classifier.save(self._folder / name)
+        self.classifier.save(self._folder / name)
         return pipeline.start(name, **settings)
 
     def work_off_backlog(self, name, replicas=1, corrections=False):
