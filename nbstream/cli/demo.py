@@ -4,7 +4,7 @@ import click
 
 from nbstream.cli import options
 
-_GENERATED_MESSAGES = 3_000
+_GENERATED = 500, 3_500  # by then the stream has all its topics
 
 
 @click.command()
@@ -33,7 +33,7 @@ def demo(source: str | None, once: bool, text_column: str | None, label_column: 
     if source:
         items, title = read_sources([source], Columns(label_column, text_column), mixed=True), f"mail from {source}"
     else:
-        items, title = itertools.islice(generate(), _GENERATED_MESSAGES), "generated mail (made up, not real)"
+        items, title = itertools.islice(generate(), *_GENERATED), "generated mail (made up, not real)"
     if not (first := next(items, None)):
         raise SourceError(f"found no messages in {source}")
     examples = (

@@ -198,11 +198,11 @@ def _find_boundary(
     Any open boundary ends a part, so none needs closing. With `adopts`, a line that is plainly a
     boundary counts although no header declared it.
     """
-    at = start
-    while at < end and (depth or adopts):
+    at = find(data, start, end, DASH) if depth or adopts else end
+    while at < end:
         line_end = find(data, at, end, NEWLINE)
         after = min(end, line_end + 1)
-        if data[at] == DASH and peek(data, at + 1, end) == DASH:
+        if (at == start or data[at - 1] == NEWLINE) and peek(data, at + 1, end) == DASH:
             stop = trim_spaces(data, at + 2, line_end)
             line = read_code(data, at + 2, stop)
             content_end = max(start, at - 1)
@@ -213,7 +213,7 @@ def _find_boundary(
                     return content_end, after, True, level
             if adopts and starts_with(data, after, end, _CONTENT):
                 return content_end, after, False, _open_boundary(data, at + 2, stop, boundaries, depth)
-        at = after
+        at = find(data, after, end, DASH)
     return end, end, False, depth
 
 

@@ -95,11 +95,12 @@ def restart(corpora, folder):
     trained_on(items[:1000]).save(folder / "model")
     test = items[1000:]
     with Kafka() as kafka, Pipeline(kafka.bootstrap, folder) as pipeline:
-        daemon = pipeline.start().ready()
-        ids = pipeline.send([item.message for item in test[:3000]])
+        pipeline.create_all()
+        ids = pipeline.send([item.message for item in test])
+        daemon = pipeline.start()
+        eventually(lambda: daemon.metric("verdicts_total"), pause=0.005)
         daemon.kill()
-        answered = len(pipeline.records("labels"))
-        ids += pipeline.send([item.message for item in test[3000:]])
+        answered = len(pipeline.read_all("labels"))
         daemon = pipeline.start()
         verdicts = pipeline.verdicts(ids)
         wrong = [(item, said) for item, said in zip(test, verdicts, strict=True) if item.label != said["label"]]
