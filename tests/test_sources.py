@@ -137,12 +137,13 @@ def test_tables(cli, name, content, options):
         ("a.jsonl", '{"label":"ham","text":5}\n', 'a.jsonl:1: "text" must be text'),
         ("a.jsonl", '{"label":"a\\u001b[0m","text":"x"}\n', "a.jsonl:1: a label must be"),
         ("index", "ham good.eml\nspam gone.eml\n", "index:2: cannot read gone.eml"),
+        ("index", "ham good.eml\nspam .\n", "index:2: cannot read .: Is a directory"),
         ("a.csv.gz", gzip.compress(table().encode())[:-12], "cut short"),
         ("a.xlsx", b"PK\x03\x04", "export a workbook as CSV"),
         ("a.eml", "Subject: hello", "Give --label"),
         ("a.mbox", "From a Mon Jan  1 00:00:00 2024\rSubject: hello\r\rtext\r", "CR alone"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_file_is_named_and_teaches_nothing(cli, name, content, cause):
     version = trained_version(cli, write("good.eml", "Subject: good"), "--label", "ham")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from nbstream.errors import SourceError
@@ -18,12 +18,22 @@ _LOOKAHEAD = 1024
 _CHUNK_BYTES = 2**16
 
 
-def read_whole(read: Callable[[int], bytes], place: str) -> bytes:
+def read_whole(stream: IO[bytes], place: str) -> bytes:
     chunks, size = [], 0
-    while chunk := read(_CHUNK_BYTES):
+    while chunk := stream.read(_CHUNK_BYTES):
         chunks.append(chunk)
         _check_size(size := size + len(chunk), place)
     return b"".join(chunks)
+
+
+def read_message_file(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)  # a file object would cost a tenth of classifying the message
+    try:
+        message = os.pread(descriptor, min(os.lseek(descriptor, 0, os.SEEK_END), MAX_MESSAGE_BYTES + 1), 0)
+    finally:
+        os.close(descriptor)
+    _check_size(len(message), path)
+    return message
 
 
 def read_mbox(stream: IO[bytes], name: str) -> Iterator[Item]:

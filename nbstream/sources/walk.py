@@ -1,6 +1,5 @@
 """Tell what kind of source a path is, and read it."""
 
-import functools
 import gzip
 import io
 import os
@@ -15,7 +14,7 @@ from typing import Any
 from nbstream.errors import LabelError, SourceError
 from nbstream.model.lesson import clean_label
 from nbstream.sources.item import Columns, Item
-from nbstream.sources.mailboxes import STARTS_MBOX, index_entry, read_mbox, read_whole
+from nbstream.sources.mailboxes import STARTS_MBOX, index_entry, read_mbox, read_message_file, read_whole
 from nbstream.sources.tables import lines_of, read_csv, read_json_lines
 
 _PEEK_BYTES = 4096
@@ -163,7 +162,7 @@ def _read_stream(stream: Any, name: str, columns: Columns, may_be_index: bool = 
     elif may_be_index and _is_index(start, name):
         yield from _read_index(stream, name)
     else:
-        yield Item(name, read_whole(stream.read, name))
+        yield Item(name, read_whole(stream, name))
 
 
 def _buffered(stream: Any) -> io.BufferedReader:
@@ -183,14 +182,6 @@ def _is_index(start: bytes, name: str) -> bool:
     return any(entry and not entry[0].endswith(":") and os.path.isfile(entry[1]) for entry in entries)
 
 
-def _read_message_file(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)  # a file object would cost a tenth of classifying the message
-    try:
-        return read_whole(functools.partial(os.read, descriptor), path)
-    finally:
-        os.close(descriptor)
-
-
 def _read_index(stream: Any, name: str) -> Iterator[Item]:
     folder = os.path.dirname(name)
     for number, line in enumerate(lines_of(_text(stream), name), 1):
@@ -200,7 +191,7 @@ def _read_index(stream: Any, name: str) -> Iterator[Item]:
             raise SourceError(f"{name}:{number}: a line of an index is a label, a space and a path")
         label, path = entry
         try:
-            message = _read_message_file(path)
+            message = read_message_file(path)
         except OSError as error:
             raise SourceError(f"{name}:{number}: cannot read {path}: {error.strerror}") from None
         yield Item(path, message, label)

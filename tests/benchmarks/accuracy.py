@@ -112,6 +112,8 @@ def restart(corpora, folder):
         pipeline.start()
         assert pipeline.classify(item.message)["label"] == item.label
         print("  a correction by id survived another SIGKILL")
+        pipeline.daemons.pop().kill()
+        pipeline.daemons.clear()  # or their logs would be printed
 
 
 def peers(corpora, folder):

@@ -149,15 +149,27 @@ class Bench:
         with self._pipeline() as pipeline:
             daemons = [self._start(pipeline, topics__input=self._backlog) for _ in range(2)]
             eventually(lambda: all(daemon.metric("verdicts_total") for daemon in daemons), 120)
-            known, delays = daemons[0].ready().metric("model_lessons"), []
-            while sum(daemon.metric("verdicts_total") for daemon in daemons) < len(self._ids):
-                start, known = time.monotonic(), known + 1
-                pipeline.correct({"text": f"correction {known}", "label": "spam"})
-                for daemon in daemons:
-                    eventually(lambda: daemon.metric("model_lessons") >= known, pause=0.01)  # noqa: B023
-                delays.append(time.monotonic() - start)
-        median, worst = np.percentile(delays, [50, 100]) * 1e3
-        report("a correction reaches two busy replicas", f"median {median:.0f} ms, worst {worst:.0f} of {len(delays)}")
+            known, sent_at, delays = min(daemon.ready().metric("model_lessons") for daemon in daemons), [], []
+
+            def note_arrivals():
+                arrived = int(min(daemon.metric("model_lessons") for daemon in daemons) - known)
+                delays.extend(time.monotonic() - at for at in sent_at[len(delays) : arrived])
+                return len(delays) == len(sent_at)
+
+            for number in paced(itertools.count(), 50):
+                value = json.dumps({"text": f"correction {number}", "label": "spam"})
+                pipeline.producer.produce(pipeline.topics["corrections"], value, partition=0)
+                sent_at.append(time.monotonic())
+                if number % 5 == 0:
+                    note_arrivals()
+                    if sum(daemon.metric("verdicts_total") for daemon in daemons) >= len(self._ids):
+                        break
+            eventually(note_arrivals)
+        median, p99 = np.percentile(delays, [50, 99]) * 1e3
+        report(
+            f"{len(delays)} corrections reach two busy replicas",
+            f"median {median:.0f} ms, 99th percentile {p99:.0f} ms",
+        )
 
 
 def paced(things, per_second):
