@@ -22,6 +22,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "apache: needs Apache Kafka, which the embedded broker cannot stand in for")
     if not hasattr(config, "workerinput"):
         nbstream.Classifier().warm_up()  # once, not in every worker
+        if broker.is_available():
+            broker.classpath()  # likewise: two Mavens can spoil each other's downloads
 
 
 def pytest_runtest_setup(item):

@@ -84,7 +84,7 @@ def test_eval_agrees_with_a_replay_scored_by_scikit_learn(cli, stream, options, 
     assert summary["one_minus_roca_pct"] == pytest.approx(100 * (1 - metrics.roc_auc_score(truth, odds)))
     confusion = metrics.confusion_matrix(truth, said, labels=["ham", "spam"])
     assert (summary["ham_as_spam"], summary["spam_as_ham"]) == (confusion[0, 1], confusion[1, 0])
-    scores = metrics.precision_recall_fscore_support(truth, said, labels=["spam"])
+    scores = metrics.precision_recall_fscore_support(truth, said, labels=["spam"], average=None)
     assert list(summary["classes"]["spam"].values()) == pytest.approx([each[0] for each in scores])
 
 
