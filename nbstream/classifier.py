@@ -1,6 +1,5 @@
 """The classifier that the daemon, the command line and Python programs all share."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -179,14 +178,12 @@ class Classifier:
         probabilities = self._scores(features)
         best = np.empty(len(probabilities), np.int64)
         _normalise(probabilities, best)
-        unsure_below = self.unsure_below
-        rows = probabilities.tolist()
-        by_label = map(dict, map(zip, itertools.repeat(labels), rows))
+        threshold = self.unsure_below
         return [
-            Verdict(message_id, labels[column], row[column], row[column] < unsure_below, named, version)
+            Verdict(message_id, labels[column], row[column], row[column] < threshold, dict(zip(labels, row)), version)  # noqa: B905
             if column >= 0
             else Verdict(message_id, None, 0.0, True, {}, version)
-            for message_id, column, row, named in zip(features.message_ids, best.tolist(), rows, by_label, strict=True)
+            for message_id, column, row in zip(features.message_ids, best.tolist(), probabilities.tolist(), strict=True)
         ]
 
 

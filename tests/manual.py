@@ -1,7 +1,10 @@
-"""The examples in the README and docs/, for the tests that run them."""
+"""The examples, links and schemas in the README and docs/, for the tests that check them."""
 
+import json
 import re
 from pathlib import Path
+
+import jsonschema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -15,6 +18,10 @@ def examples(page, language, heading=None):
     blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
     assert blocks
     return blocks
+
+
+def validate(record, name):
+    jsonschema.validate(record, json.loads((ROOT / f"docs/schemas/{name}.json").read_text()))
 
 
 def exists(link, folder=ROOT):

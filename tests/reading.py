@@ -21,7 +21,7 @@ def evidence(message, source):
 
 
 def words(message, source="text"):
-    return {text for text in evidence(message, source) if " " not in text and not text.startswith("(")}
+    return {text for text in evidence(message, source) if " " not in text}
 
 
 def reads(message, text):

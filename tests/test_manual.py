@@ -8,7 +8,6 @@ import shlex
 from pathlib import Path
 from typing import get_args
 
-import jsonschema
 import pytest
 
 from nbstream import Classifier
@@ -18,7 +17,7 @@ from nbstream.service.metrics import Metrics
 from nbstream.service.records import Reason
 from nbstream.store import Checkpoint
 from tests.kafka.pipeline import write_sample_mail
-from tests.manual import PAGES, ROOT, examples, exists
+from tests.manual import PAGES, ROOT, examples, exists, validate
 from tests.test_cli import all_commands
 
 
@@ -42,9 +41,8 @@ def test_the_examples_on_files(cli):
 
 @pytest.mark.parametrize("name", ["Message", "Verdict", "Correction", "Dead letter"])
 def test_the_example_records_fit_their_schemas(name):
-    schema = json.loads((ROOT / f"docs/schemas/{name.lower().replace(' ', '-')}.json").read_text())
     for record in examples("docs/records.md", "json", name):
-        jsonschema.validate(json.loads(record), schema)
+        validate(json.loads(record), name.lower().replace(" ", "-"))
 
 
 def test_every_setting_is_documented_and_the_sample_holds_the_defaults():

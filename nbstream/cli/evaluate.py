@@ -65,8 +65,7 @@ def evaluate(
     if test:
         outcomes = list(replay.train_then_test(classifier, labelled(sources, "training"), labelled(test, "testing")))
     else:
-        feedback = {"initial": 1000, "delay": 100} if corrections_only else {}
-        feedback |= options.given(initial=initial, delay=delay)
+        feedback = (replay.CORRECTIONS_ONLY if corrections_only else {}) | options.given(initial=initial, delay=delay)
         stream = labelled(sources, "replaying")
         outcomes = list(replay.with_feedback(classifier, stream, **feedback, only_mistakes=corrections_only))
     if not outcomes:

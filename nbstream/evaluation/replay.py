@@ -10,6 +10,7 @@ from nbstream.mail.features import BATCH_MESSAGES
 from nbstream.sources import Item
 
 Labelled = Iterable[tuple[Item, str]]
+CORRECTIONS_ONLY = {"initial": 1000, "delay": 100}  # the usual timing for `only_mistakes`
 
 
 class Outcome(NamedTuple):

@@ -59,7 +59,7 @@ def hash_words(
         while slots < min(2 * (end - at), SEEN_SLOTS):
             slots *= 2
         seen, room = scratch[:slots], slots // 2
-        for slot in range(slots):
+        for slot in range(slots):  # a slice would make every start import more of numba
             seen[slot] = 0
         fingerprint, context = _NOTHING, _WORDS_IN_CONTEXT
         while at < end:

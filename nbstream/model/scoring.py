@@ -69,7 +69,7 @@ def _score(
 ) -> float:  # fmt: skip
     """Fill `sums`, and `norms` with what evens out the messages' lengths. Returns the calibration's factor."""
     weight = heaviest = 0
-    for each in weights:
+    for each in weights:  # numpy's sum would make every start import more of numba, and scipy
         weight, heaviest = weight + each, max(heaviest, each)
     classes = _scale_classes(totals, weights, weight, scales)
     commonness = np.float32(_COMMONNESS_PENALTY / weight)

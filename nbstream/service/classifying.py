@@ -24,12 +24,8 @@ class Classifying:
     def __init__(
         self, classifier: Classifier, config: Config, publisher: Publisher, dead_letters: DeadLetters, metrics: Metrics
     ) -> None:
-        self._classifier, self._publisher, self._dead_letters, self._metrics = (
-            classifier,
-            publisher,
-            dead_letters,
-            metrics,
-        )
+        self._classifier, self._metrics = classifier, metrics
+        self._publisher, self._dead_letters = publisher, dead_letters
         self._topic, self._explain = config.topics.labels, config.verdicts.explain
 
     async def handle(self, batch: Batch) -> None:

@@ -62,10 +62,7 @@ def read_mbox(stream: IO[bytes], name: str) -> Iterator[Item]:
 def index_entry(line: str, folder: str) -> tuple[str, str] | None:
     """The label and the file in a "LABEL path" line."""
     words = line.split(maxsplit=1)
-    if len(words) != 2:
-        return None
-    path = words[1].strip().replace("\\", "/")
-    return words[0], f"{folder}/{path}" if folder and not path.startswith("/") else path
+    return (words[0], os.path.join(folder, words[1].strip().replace("\\", "/"))) if len(words) == 2 else None
 
 
 def _check_size(size: int, place: str) -> None:

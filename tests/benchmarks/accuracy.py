@@ -10,23 +10,18 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from nbstream import Classifier
-from nbstream.evaluation.replay import train_then_test, with_feedback
+from nbstream.evaluation.replay import CORRECTIONS_ONLY, train_then_test, with_feedback
 from nbstream.evaluation.scores import summarise
 from nbstream.evaluation.wording import headline
+from nbstream.sources import with_labels
 from tests.benchmarks.common import SPAM_CORPORA, read_index, report, run_parts, split, trained_on
 from tests.benchmarks.peers import Bogofilter, Rspamd
 from tests.kafka.broker import Kafka
 from tests.kafka.pipeline import Pipeline, eventually
 
-CORRECTIONS_ONLY = {"initial": 1000, "delay": 100, "only_mistakes": True}
-
-
-def labelled(items):
-    return [(item, item.label) for item in items]
-
 
 def evaluate(items, classifier=None, **feedback):
-    return summarise(list(with_feedback(classifier or Classifier(), labelled(items), **feedback)))
+    return summarise(list(with_feedback(classifier or Classifier(), with_labels(items), **feedback)))
 
 
 def replay(corpora, _):
@@ -35,7 +30,8 @@ def replay(corpora, _):
         items = read_index(corpora / name / "index")
         print(name, *headline(evaluate(items)), sep="\n  ")
         for mode in ("mail", "multinomial"):
-            report(f"corrections only, mode {mode}", evaluate(items, Classifier(mode), **CORRECTIONS_ONLY)["errors"])
+            summary = evaluate(items, Classifier(mode), **CORRECTIONS_ONLY, only_mistakes=True)
+            report(f"corrections only, mode {mode}", summary["errors"])
 
 
 def stress(corpora, _):
@@ -74,7 +70,7 @@ def _slips(training, test, rng):
 
 def topics(corpora, _):
     training, test = (read_index(corpora / "20news" / f"index.{part}") for part in ("train", "test"))
-    print("20news", *headline(summarise(list(train_then_test(Classifier(), labelled(training), labelled(test))))))
+    print("20news", *headline(summarise(list(train_then_test(Classifier(), with_labels(training), with_labels(test))))))
     learned, asked = ([item.message.decode("latin-1") for item in items] for items in (training, test))
     vectoriser, labels = CountVectorizer().fit(learned), [item.label for item in training]
     for mode, oracle in {"multinomial": MultinomialNB(), "bernoulli": BernoulliNB()}.items():
@@ -94,7 +90,7 @@ def restart(corpora, folder):
     items = read_index(corpora / "spamassassin" / "index")
     trained_on(items[:1000]).save(folder / "model")
     test = items[1000:]
-    with Kafka() as kafka, Pipeline(kafka.bootstrap, folder) as pipeline:
+    with Kafka() as kafka, Pipeline(kafka.bootstrap, folder, quiet=True) as pipeline:
         pipeline.create_all()
         ids = pipeline.send([item.message for item in test])
         daemon = pipeline.start()
@@ -112,8 +108,6 @@ def restart(corpora, folder):
         pipeline.start()
         assert pipeline.classify(item.message)["label"] == item.label
         print("  a correction by id survived another SIGKILL")
-        pipeline.daemons.pop().kill()
-        pipeline.daemons.clear()  # or their logs would be printed
 
 
 def peers(corpora, folder):

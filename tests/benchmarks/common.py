@@ -47,8 +47,8 @@ def timed(work, *arguments):
     return clock() - start, result
 
 
-def lines_from(*command, stdin=b""):
-    return subprocess.run(list(map(str, command)), input=stdin, capture_output=True, check=True).stdout.splitlines()
+def lines_from(*command):
+    return subprocess.run(list(map(str, command)), input=b"", capture_output=True, check=True).stdout.splitlines()
 
 
 def run_parts(usage, *parts):

@@ -123,7 +123,7 @@ def main(rounds=100, seed=1):
     with (
         tempfile.TemporaryDirectory() as folder,
         Kafka(3) as kafka,
-        Pipeline(kafka.bootstrap, Path(folder)) as pipeline,
+        Pipeline(kafka.bootstrap, Path(folder), quiet=True) as pipeline,
     ):
         soak, results, memory = Soak(kafka, pipeline, seed), collections.defaultdict(list), []
         kinds = [soak.replica_killed, soak.replica_frozen, soak.replica_left_and_joined]
@@ -138,7 +138,6 @@ def main(rounds=100, seed=1):
         for replica in soak.replicas:
             replica.stop()
             pipeline.assert_is_sum_of_lessons(replica.folder)
-        pipeline.daemons.clear()
     print(f"{len(soak.seen):,} records answered, none lost; each replica's counts are the sum of the lessons")
     for name, outcomes in results.items():
         waits, duplicates = zip(*outcomes, strict=True)

@@ -42,13 +42,12 @@ class Bench:
 
     @contextlib.contextmanager
     def _pipeline(self):
-        with Pipeline(self._kafka.bootstrap, self._folder) as pipeline:
+        with Pipeline(self._kafka.bootstrap, self._folder, quiet=True) as pipeline:
             pipeline.settings["kafka__session_timeout_seconds"] = 10
             pipeline.create_all(PARTITIONS)
             yield pipeline
             for daemon in pipeline.daemons:
                 daemon.stop()
-            pipeline.daemons.clear()
 
     def _start(self, pipeline, **settings):
         name = f"{pipeline.prefix}-{len(pipeline.daemons)}"
@@ -120,8 +119,8 @@ class Bench:
             ids = pipeline.send([item.message for item in self._items[:4000]]) if corrections else []
             eventually(lambda: len(pipeline.records("labels")) > len(ids))
 
-            def collect(seconds):
-                for record in consumer.consume(1000, seconds):
+            def collect():
+                for record in consumer.consume(1000, 0):
                     delays.extend([time.monotonic() - float(record.key())] if record.key() else [])
 
             count = 40_000
@@ -130,8 +129,8 @@ class Bench:
                 if corrections and number % 10 == 0:
                     value = json.dumps({"id": ids[number // 10], "label": self._items[number // 10].label})
                     producer.produce(pipeline.topics["corrections"], value, partition=0)
-                collect(0)
-            eventually(lambda: collect(0) or len(delays) == count, pause=0.0005)
+                collect()
+            eventually(lambda: collect() or len(delays) == count, pause=0.0005)
             consumer.close()
         median, p99, worst = np.percentile(delays[4000:], [50, 99, 100]) * 1e3
         report(name, f"median {median:.1f} ms, 99th percentile {p99:.1f} ms, worst {worst:.0f} ms")

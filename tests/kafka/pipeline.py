@@ -92,7 +92,8 @@ class Daemon:
 
 
 class Pipeline:
-    def __init__(self, bootstrap, folder):
+    def __init__(self, bootstrap, folder, quiet=False):
+        self._quiet = quiet  # the daemons' logs are then printed only after an error
         self.bootstrap, self.folder, self.prefix = bootstrap, folder, f"t{uuid.uuid4().hex[:8]}"
         self.topics = {role: f"{self.prefix}.{role}" for role in ROLES}
         self.settings = {f"topics__{role}": name for role, name in self.topics.items()} | {
@@ -110,10 +111,11 @@ class Pipeline:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error, *_):
         for daemon in self.daemons:
             daemon.kill()
-            print(daemon.log)  # pytest shows it if the test failed
+            if error or not self._quiet:
+                print(daemon.log)  # pytest shows it if the test failed
         for consumer, _ in self._readers.values():
             consumer.close()
 

@@ -4,20 +4,13 @@ import base64
 import json
 import stat
 import subprocess
-from pathlib import Path
 
-import jsonschema
 import pytest
 from confluent_kafka.admin import ConfigResource
 
 from nbstream import Classifier
 from tests.kafka.pipeline import NBSTREAM, eventually, mails
-
-SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
-
-
-def validate(record, name):
-    jsonschema.validate(record, json.loads((SCHEMAS / f"{name}.json").read_text()))
+from tests.manual import validate
 
 
 def test_every_form_of_message_gets_the_verdict_that_python_gives(pipeline):
