@@ -27,8 +27,7 @@ from nbstream.features.lookalikes import (
 from nbstream.features.split import read_character
 from nbstream.jit import Array, helper, kernel
 from nbstream.jit.buffers import copy, store, with_room, write_byte
-from nbstream.jit.libc import find
-from nbstream.jit.simd import range_finder
+from nbstream.jit.simd import find, range_finder
 from nbstream.jit.views import viewed
 from nbstream.mail.render import Rendered
 from nbstream.mail.scan import LESS, SPACE, byte_at, constant, start_segment, starts_with, write_character

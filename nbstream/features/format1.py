@@ -12,7 +12,7 @@ import numpy as np
 from nbstream.features.split import BLOCK_CHARACTERS, Splitter, hash_bytes, join, make_splitter, split, word_at
 from nbstream.jit import Array, helper, kernel, mix
 from nbstream.jit.buffers import store
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.jit.views import viewed
 from nbstream.mail.batch import Batch
 from nbstream.mail.message import Mail
@@ -99,7 +99,7 @@ def _hash_segment(text: Array, at: int, end: int, kind: int, splitter: Splitter)
             return _NOTHING
         at, digest, most = colon + 1, mix(np.uint64(name)), most if name == _SUBJECT else _HEADER_CHARACTERS
     while at < end:
-        count, at = split(text, at, end, most, splitter)
+        count, at = split(text, at, end, most, False, splitter)
         for index in range(count):
             digest = join(digest, word_at(splitter, index)[0])
         if kind == HEADER:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nbstream.features.split import join
 from nbstream.jit import Array, helper, mix
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.scan import AT, COLON, SPACE, byte_at, code_of, is_digit, lower
 
 # A later one is better.

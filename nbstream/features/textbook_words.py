@@ -13,7 +13,7 @@ from nbstream.features.blake2s import BLOCK_WORDS, blake2s
 from nbstream.features.split import PRIME, read_character
 from nbstream.jit import Array, helper, kernel
 from nbstream.jit.buffers import store, with_room
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.message import MAX_FIELDS
 from nbstream.mail.render import Rendered
 from nbstream.mail.scan import COLON, SPACE, byte_at, code_of, codes_of, position, read_code, write_character

@@ -10,10 +10,10 @@ import numpy as np
 
 from nbstream.features.dates import is_date
 from nbstream.features.source import NO_SOURCE, better_source
-from nbstream.features.split import BLOCK_CHARACTERS, PRIME, Splitter, hash_bytes, join, make_splitter, split, word_at
-from nbstream.jit import Array, helper, kernel, mix
-from nbstream.jit.buffers import store, with_room
-from nbstream.jit.libc import find
+from nbstream.features.split import BLOCK_CHARACTERS, PRIME, Splitter, hash_bytes, join, make_splitter, mark_letters, split, word_at
+from nbstream.jit import Array, apart, helper, kernel, mix
+from nbstream.jit.buffers import copy, store, with_room
+from nbstream.jit.simd import MARKED_BYTES, find, lowest_bit
 from nbstream.jit.views import viewed
 from nbstream.mail.headers import SUBJECT
 from nbstream.mail.render import Rendered
@@ -56,6 +56,20 @@ class Sink(NamedTuple):
     ids: Array
     spans: Array  # empty, or three numbers for each feature: its form, and the indexes of its first and last characters
     seen: Array  # a hash set of the current message's features
+    distinct: Array  # one number: how many of the ids have had their repeats dropped
+
+
+class Words(NamedTuple):
+    """Some of those that the splitter holds."""
+
+    text: Array
+    end: int  # of their segment
+    splitter: Splitter
+    start: int
+    stop: int
+
+
+Word = tuple[np.uint64, int]  # its hash, or 0 for none, and the index of its first character
 
 
 class Hashed(NamedTuple):
@@ -74,7 +88,8 @@ def hash_words(rendered: Rendered, describable: bool) -> Hashed:
 
     def attempt(scale: int) -> Hashed:
         ids, bounds = np.empty(scale * usual, np.uint32), np.zeros(count + 1, np.int64)
-        sink = Sink(ids, np.empty(3 * len(ids) * describable, np.int64), np.empty(_SEEN_SLOTS, np.uint32))
+        spans = np.empty(3 * len(ids) * describable, np.int64)
+        sink = Sink(ids, spans, np.empty(_SEEN_SLOTS, np.uint32), np.zeros(1, np.int64))
         bodies, sources = np.empty(count, np.int64), np.empty(count, np.uint64)
         _hash_messages(rendered.text, rendered.bounds, make_splitter(), sink, bounds, bodies, sources)
         return Hashed(ids, bounds, bodies, sources, sink.spans.reshape(-1, 3))
@@ -92,7 +107,7 @@ def _hash_messages(
         slots = 2 * _LEAST_ROOM
         while slots < min(2 * (end - start), _SEEN_SLOTS):
             slots *= 2
-        sink, room = Sink(batch_sink.ids, batch_sink.spans, batch_sink.seen[:slots]), slots // 2
+        sink, room = Sink(batch_sink.ids, batch_sink.spans, batch_sink.seen[:slots], batch_sink.distinct), slots // 2
         for slot in range(len(sink.seen)):
             store(sink.seen, slot, 0)
         context, source, resume = _WORDS_IN_CONTEXT, NO_SOURCE, start
@@ -102,20 +117,21 @@ def _hash_messages(
             at, resume = resume, end
             while at < end:
                 kind, at, stop = byte_at(text, at + 1), at + 2, find(text, at + 2, end, MARKER)
-                name = read_code(text, at, find(text, at, stop, COLON)) if kind == HEADER else SUBJECT
+                colon = find(text, at, stop, COLON) if kind == HEADER else at
+                name = read_code(text, at, colon) if kind == HEADER else SUBJECT
                 its_turn = _HEADERS if name != SUBJECT else _ALTERNATIVES if kind == ALTERNATIVE else _CONTENT
                 limit = first + min(room, _room_for(kind, name))
                 if its_turn != turn:
                     resume = min(resume, at - 2) if its_turn > turn else resume
                 elif kind == HEADER:
-                    size = _hash_header(text, at, stop, name, limit, splitter, sink, size)
+                    size = _hash_header(text, colon + 1, stop, name, limit, splitter, sink, size)
                     source = better_source(source, text, at, stop, name)
                 elif kind not in (FACT, FIELD):
                     size, context = _hash_text(text, at, stop, kind, context, limit, splitter, sink, size)
-                elif size < limit:
-                    digest, rank = hash_bytes(text, at, stop, np.uint64(kind)), HEAVY if kind == FIELD else STRONG
-                    size = _emit(digest, rank, WORD, at, stop - 1, sink, size)
+                else:
+                    size = _hash_fact(text, at, stop, kind, limit, sink, _make_room(limit, sink, size))
                 at = stop
+            size = _drop_repeats(sink, size)
         store(bounds, message + 1, size)
         store(sources, message, source[1])
 
@@ -135,24 +151,19 @@ def _room_for(kind: int, name: int) -> int:
 def _hash_text(
     text: Array, at: int, end: int, kind: int, context: int, limit: int, splitter: Splitter, sink: Sink, size: int
 ) -> tuple[int, int]:
-    salt, rank = (_NOTHING, NORMAL) if kind == TEXT else (mix(np.uint64(kind)), LIGHT)
-    previous, previous_first = _NOTHING, at
+    previous, size = (_NOTHING, at), _make_room(limit, sink, size)
     while at < end and size < limit:
-        count, at = split(text, at, end, BLOCK_CHARACTERS, splitter)
+        count, at = split(text, at, end, BLOCK_CHARACTERS, kind == TEXT and context > 0, splitter)
         index = 0
-        while kind == TEXT and index < count and context > 0 and size < limit:
-            (word, stem, first, last), index = word_at(splitter, index), index + 1
-            if not is_date(word, text, first, last, end):
-                size = _emit(word, NORMAL, WORD, first, last, sink, size)
-                size = _emit(stem, STRONG * (stem != 0), STEM, first, last, sink, size)
-                if previous:
-                    size = _emit(join(previous, word), LIGHT, PAIR, previous_first, last, sink, size)
-                context, previous, previous_first = context - 1, word, first
         while index < count and size < limit:
-            (word, _, first, last), index = word_at(splitter, index), index + 1
-            is_in_text = kind == ALTERNATIVE and byte_at(sink.seen, _slot_of(_feature(word, NORMAL), sink.seen)) != 0
-            if not (is_in_text or is_date(word, text, first, last, end)):
-                size = _emit(word + salt, rank, WORD, first, last, sink, size)
+            words = Words(text, end, splitter, index, min(count, index + _words_that_fit(limit, size)))
+            if kind == TEXT and context > 0:
+                words = Words(text, end, splitter, index, min(words.stop, index + context))
+                size, previous, taken = _emit_in_context(words, previous, sink, size)
+                context -= taken
+            else:
+                size = _emit_alone(words, kind, sink, size)
+            index, size = words.stop, _make_room(limit, sink, size)
     return size, context
 
 
@@ -160,32 +171,85 @@ def _hash_text(
 def _hash_header(
     text: Array, at: int, end: int, name: int, limit: int, splitter: Splitter, sink: Sink, size: int
 ) -> int:
-    at, salt, is_subject = find(text, at, end, COLON) + 1, mix(np.uint64(name)), name == SUBJECT
-    if size < limit:
-        size = _emit(_hash_shape(text, at, end, salt), NORMAL, SHAPE, at, end - 1, sink, size)
-    count, _ = split(text, at, end, BLOCK_CHARACTERS if is_subject else _HEADER_CHARACTERS, splitter)
-    previous, previous_first = _NOTHING, at
-    for index in range(count):
-        word, _stem, first, last = word_at(splitter, index)
-        if size >= limit or is_date(word, text, first, last, end):
-            continue
-        size = _emit(word + salt, HEAVY if is_subject else STRONG, WORD, first, last, sink, size)
-        if previous:
-            pair = join(previous, word) + salt
-            size = _emit(pair, HEAVY if is_subject else LIGHT, PAIR, previous_first, last, sink, size)
-        if is_subject:  # what the text has taught holds here too
-            size = _emit(word, NORMAL, WORD, first, last, sink, size)
-        previous, previous_first = word, first
+    salt, size = mix(np.uint64(name)), _make_room(limit, sink, size)
+    if size >= limit:
+        return size
+    size = _make_room(limit, sink, _emit(_hash_shape(text, at, end, salt), NORMAL, SHAPE, at, end - 1, sink, size))
+    count, _ = split(text, at, end, BLOCK_CHARACTERS if name == SUBJECT else _HEADER_CHARACTERS, False, splitter)
+    index, previous = 0, (_NOTHING, at)
+    while index < count and size < limit:
+        words = Words(text, end, splitter, index, min(count, index + _words_that_fit(limit, size)))
+        size, previous = _emit_of_header(words, salt, name == SUBJECT, previous, sink, size)
+        index, size = words.stop, _make_room(limit, sink, size)
     return size
+
+
+@helper
+def _hash_fact(text: Array, at: int, end: int, kind: int, limit: int, sink: Sink, size: int) -> int:
+    if size >= limit:
+        return size
+    digest = hash_bytes(text, at, end, np.uint64(kind))
+    return _emit(digest, HEAVY if kind == FIELD else STRONG, WORD, at, end - 1, sink, size)
+
+
+@helper
+def _words_that_fit(limit: int, size: int) -> int:
+    """Each gives up to three features, and the last may go past the limit."""
+    return (limit - size + 2) // 3
+
+
+@apart
+def _emit_in_context(words: Words, previous: Word, sink: Sink, size: int) -> tuple[int, Word, int]:
+    """Also returns the last word, and how many were no dates."""
+    taken = 0
+    for index in range(words.start, words.stop):
+        word, stem, first, last = word_at(words.splitter, index)
+        if not is_date(word, words.text, first, last, words.end):
+            size = _emit(word, NORMAL, WORD, first, last, sink, size)
+            size = _emit(stem, STRONG, STEM, first, last, sink, size) - (stem == 0)
+            size = _emit(join(previous[0], word), LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
+            previous, taken = (word, first), taken + 1
+    return size, previous, taken
+
+
+@apart
+def _emit_alone(words: Words, kind: int, sink: Sink, size: int) -> int:
+    salt, rank = (_NOTHING, NORMAL) if kind == TEXT else (mix(np.uint64(kind)), LIGHT)
+    for index in range(words.start, words.stop):
+        word, _, first, last = word_at(words.splitter, index)
+        is_in_text = kind == ALTERNATIVE and byte_at(sink.seen, _slot_of(_feature(word, NORMAL), sink.seen)) != 0
+        if not is_date(word, words.text, first, last, words.end):
+            size = _emit(word + salt, rank, WORD, first, last, sink, size) - is_in_text
+    return size
+
+
+@helper
+def _emit_of_header(
+    words: Words, salt: np.uint64, is_subject: bool, previous: Word, sink: Sink, size: int
+) -> tuple[int, Word]:
+    for index in range(words.start, words.stop):
+        word, _, first, last = word_at(words.splitter, index)
+        if not is_date(word, words.text, first, last, words.end):
+            size = _emit(word + salt, HEAVY if is_subject else STRONG, WORD, first, last, sink, size)
+            pair = join(previous[0], word) + salt
+            size = _emit(pair, HEAVY if is_subject else LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
+            if is_subject:  # what the text has taught holds here too
+                size = _emit(word, NORMAL, WORD, first, last, sink, size)
+            previous = word, first
+    return size, previous
 
 
 @helper
 def _hash_shape(text: Array, at: int, end: int, digest: np.uint64) -> np.uint64:
     """A header's punctuation, with every word as "a". It tells the sending programs apart."""
-    at, end, previous = skip_spaces(text, at, end), trim_spaces(text, at, end), _NOTHING
-    for index in range(at, min(end, at + _SHAPE_BYTES)):
-        shape = _SHAPES[np.uint64(byte_at(text, index))]
-        digest, previous = digest if shape == previous else digest * np.uint64(33) + shape, shape
+    start = skip_spaces(text, at, end)
+    end, previous = min(trim_spaces(text, at, end), start + _SHAPE_BYTES), _NOTHING
+    for base in range(start, end, MARKED_BYTES):
+        letters = mark_letters(text, base, end)
+        steps = ~(-1 << min(end - base, MARKED_BYTES)) & ~(letters & letters << 1)
+        while steps:
+            shape, steps = _SHAPES[np.uint64(byte_at(text, base + lowest_bit(steps)))], steps & steps - 1
+            digest, previous = digest if shape == previous else digest * np.uint64(33) + shape, shape
     return digest
 
 
@@ -205,15 +269,34 @@ def _slot_of(feature: int, seen: Array) -> int:
 
 @helper
 def _emit(digest: np.uint64, rank: int, form: int, first: int, last: int, sink: Sink, size: int) -> int:
-    """Append a feature, unless the message has it already or its digest and rank are both 0."""
-    ids, spans, seen = sink
-    feature = _feature(digest, rank)
-    slot = _slot_of(feature, seen)
-    is_new: bool = byte_at(seen, slot) != feature
-    store(seen, slot, feature)
-    store(ids, size, feature)
-    if len(spans):
-        store(spans, 3 * size, form)
-        store(spans, 3 * size + 1, first)
-        store(spans, 3 * size + 2, last)
-    return size + is_new
+    """Append a feature, which may be a repeat."""
+    store(sink.ids, size, _feature(digest, rank))
+    if len(sink.spans):
+        store(sink.spans, 3 * size, form)
+        store(sink.spans, 3 * size + 1, first)
+        store(sink.spans, 3 * size + 2, last)
+    return size + 1
+
+
+@helper
+def _make_room(limit: int, sink: Sink, size: int) -> int:
+    """Repeats take no room, but dropping them is quicker in bulk, so that waits until they would matter."""
+    return size if size < limit else _drop_repeats(sink, size)
+
+
+@apart
+def _drop_repeats(sink: Sink, end: int) -> int:
+    """Returns the new size. The feature 0 goes too."""
+    ids, spans, seen, distinct = sink
+    size = byte_at(distinct, 0)
+    for index in range(size, end):
+        feature = byte_at(ids, index)
+        slot = _slot_of(feature, seen)
+        is_new = byte_at(seen, slot) != feature
+        store(seen, slot, feature)
+        store(ids, size, feature)
+        if len(spans):
+            copy(spans, 3 * index, 3 * index + 3, spans, 3 * size)
+        size += is_new
+    store(distinct, 0, size)
+    return size

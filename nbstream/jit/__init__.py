@@ -50,6 +50,12 @@ def helper(function: Function) -> Function:
     return function
 
 
+def apart(function: Function) -> Function:
+    """A helper that is never inlined, so that its loop has all the processor's registers to itself."""
+    declare_helper(function, is_apart=True)
+    return function
+
+
 _MIX_1 = np.uint64(0xFF51AFD7ED558CCD)
 _MIX_2 = np.uint64(0xC4CEB9FE1A85EC53)
 _HALF = np.uint64(32)

@@ -38,18 +38,18 @@ _IDLE_PASSES = frozenset(
 _LONGEST_INLINED = 900  # instructions, before any is optimised away
 
 
-def declare_helper(function: Callable[..., Any]) -> None:
+def declare_helper(function: Callable[..., Any], is_apart: bool = False) -> None:
     class Typing(templates.AbstractTemplate):
         key = staticmethod(function)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return None if keywords else _translate(function, tuple(map(_widen, arguments))).signature
+            return None if keywords else _translate(function, tuple(map(_widen, arguments)), is_apart).signature
 
     templates.infer_global(function, types.Function(Typing))
 
     @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        translated = _translate(function, signature.args)
+        translated = _translate(function, signature.args, is_apart)
         context.add_linking_libs([translated.library, *translated.library.callees])
         return _call(context, builder, translated.fndesc, signature, arguments)
 
@@ -74,12 +74,13 @@ def _widen(kind: Any) -> Any:
 
 
 @functools.cache
-def _translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _translate(function: Callable[..., Any], arguments: tuple[Any, ...], is_apart: bool) -> Any:
     flags: Any = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model = False, "numpy"
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
     library = _HelperLibrary(target.codegen(), function.__qualname__)
+    library.longest_inlined = 0 if is_apart else _LONGEST_INLINED
     return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library, _Compiler)
 
 
@@ -89,6 +90,8 @@ class _Library(codegen.JITCodeLibrary):
 
 
 class _HelperLibrary(_Library):
+    longest_inlined: int
+
     @property
     def callees(self) -> list[Any]:
         """Direct or not, since each call adds the callee's own."""
@@ -97,7 +100,7 @@ class _HelperLibrary(_Library):
     def add_ir_module(self, module: Any) -> None:
         # A long helper gains little from being inlined, and would be optimised again inside each caller.
         for function in module.functions:
-            if sum(len(block.instructions) for block in function.blocks) > _LONGEST_INLINED:
+            if sum(len(block.instructions) for block in function.blocks) > self.longest_inlined:
                 function.attributes.add("noinline")
         super().add_ir_module(module)
 

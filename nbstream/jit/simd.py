@@ -4,7 +4,9 @@ The Python here says what each function does; kernels get vector instructions. T
 inside the array, so an array must hold at least `VECTOR_BYTES`.
 """
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,23 @@ from numba.extending import lower_builtin, type_callable
 from nbstream.jit import Array
 from nbstream.jit.views import is_contiguous, least, start_and_length
 
-VECTOR_BYTES = 16
-_SPACE = 32
-_WORD = ir.IntType(64)
+VECTOR_BYTES = 64
+MARKED_BYTES = VECTOR_BYTES - 1  # a bit for each still makes a positive number
+HASHED_BYTES, COUNTED_ITEMS = 16, 8
+_SPACE, _CAPITALS = 32, (ord("A"), ord("Z"))
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+_VECTOR = ir.VectorType(_BYTE, VECTOR_BYTES)
 
-Finder = Callable[[Array, int, int], int]
+Reader = Callable[[Array, int, int], int]
+Range = tuple[int, int]  # of bytes, with both its ends
 
 
-def finder(wanted: bytes) -> Finder:
+def find(data: Array, at: int, end: int, byte: int) -> int:
+    """The first index of a byte from `at` on, or `end`."""
+    return next((index for index in range(at, end) if data[index] == byte), end)
+
+
+def finder(wanted: bytes) -> Reader:
     """Make a function that gives the first index of any of these bytes in `data[at:end]`, or `end`.
 
     A space among them stands for control characters too.
@@ -31,43 +42,37 @@ def finder(wanted: bytes) -> Finder:
     return range_finder(*((0 if byte == _SPACE else byte, byte) for byte in wanted))
 
 
-def range_finder(*ranges: tuple[int, int]) -> Finder:
-    """The same, for the bytes in any of these ranges, which include their ends."""
-    members = {byte for first, last in ranges for byte in range(first, last + 1)}
+def range_finder(*ranges: Range) -> Reader:
+    """The same, for the bytes in any of these ranges."""
+    members = _members(ranges)
 
     def find_any(data: Array, at: int, end: int) -> int:
         return next((index for index in range(at, end) if data[index] in members), end)
 
-    def generate(context: Any, builder: Any, array: Any, start: Any, end: Any) -> Any:
-        entry, test, load, done = builder.block, *(builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        builder.position_at_end(test)
-        at = builder.phi(_WORD)
-        builder.cbranch(builder.icmp_signed("<", at, end), load, done)
-
-        builder.position_at_end(load)
-        kind = ir.VectorType(ir.IntType(8), VECTOR_BYTES)
-        vector, early = _load(context, builder, array, at, kind, VECTOR_BYTES)
-        matches = ir.Constant(ir.VectorType(ir.IntType(1), VECTOR_BYTES), None)
-        for first, last in ranges:
-            matches = builder.or_(
-                matches, builder.icmp_unsigned("<=", builder.sub(vector, kind(first)), kind(last - first))
-            )
-        bits = builder.lshr(builder.zext(builder.bitcast(matches, ir.IntType(VECTOR_BYTES)), _WORD), early)
-        found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(VECTOR_BYTES))
-        loaded = builder.block
-        builder.cbranch(builder.icmp_signed("==", bits, _WORD(0)), test, done)
-        at.add_incoming(start, entry)
-        at.add_incoming(following, loaded)
-
-        builder.position_at_end(done)
-        index = builder.phi(_WORD)
-        index.add_incoming(end, test)
-        index.add_incoming(found, loaded)
-        return least(builder, index, end)
-
-    _declare(find_any, generate)
+    _declare(find_any, lambda code, at, end: code.search(at, end, lambda vector: code.is_in(vector, ranges)))
     return find_any
+
+
+def marker(*ranges: Range) -> Reader:
+    """Make a function that gives a bit for each such byte among the first MARKED_BYTES of `data[at:end]`."""
+    members = _members(ranges)
+
+    def mark(data: Array, at: int, end: int) -> int:
+        return sum(1 << index - at for index in range(at, min(end, at + MARKED_BYTES)) if data[index] in members)
+
+    def generate(code: "_Code", at: Any, end: Any) -> Any:
+        builder = code.builder
+        length = least(builder, builder.sub(end, at), _WORD(MARKED_BYTES))
+        bits = code.bits(at, lambda vector: code.is_in(vector, ranges))
+        return code.unless_empty(length, builder.and_(bits, builder.not_(builder.shl(_WORD(-1), length))))
+
+    _declare(mark, generate)
+    return mark
+
+
+def lowest_bit(bits: int) -> int:
+    """Its position, or 64 if there is none."""
+    return int(bits & -bits).bit_length() - 1 if bits else 64
 
 
 def read_word(data: Array, at: int, end: int) -> int:
@@ -75,55 +80,157 @@ def read_word(data: Array, at: int, end: int) -> int:
     return int.from_bytes(data[at : min(end, at + 8)].tobytes().ljust(8, b"\0"), "little", signed=True)
 
 
-def _generate_read_word(context: Any, builder: Any, array: Any, at: Any, end: Any) -> Any:
-    word, early = _load(context, builder, array, at, _WORD, 8)
-    length = least(builder, builder.sub(end, at), _WORD(8))
-    mask = builder.lshr(_WORD(-1), builder.sub(_WORD(64), builder.mul(length, _WORD(8))))
-    word = builder.and_(builder.lshr(word, builder.mul(early, _WORD(8))), mask)
-    return builder.select(builder.icmp_signed(">", length, _WORD(0)), word, _WORD(0))
+def hasher(base: int) -> Callable[[Array, int, int], np.uint64]:
+    """Make a function that takes `data[at:end]`, in lower case, as the digits of a number, modulo 2**64.
+
+    There may be up to HASHED_BYTES of them.
+    """
+    weights = [base**power % 2**64 for power in reversed(range(HASHED_BYTES))] + [0] * HASHED_BYTES
+
+    def hash_digits(data: Array, at: int, end: int) -> np.uint64:
+        digits = data[at:end].tobytes().lower()
+        return np.uint64(sum(map(operator.mul, digits, weights[HASHED_BYTES - len(digits) :])) % 2**64)
+
+    def generate(code: "_Code", at: Any, end: Any) -> Any:
+        builder, narrow, wide = code.builder, ir.VectorType(_BYTE, HASHED_BYTES), ir.VectorType(_WORD, HASHED_BYTES)
+        digits, early = code.load_inside(at, narrow, HASHED_BYTES)
+        digits = builder.select(code.is_in(digits, [_CAPITALS]), builder.or_(digits, narrow(_SPACE)), digits)
+        lanes, first_lane = narrow(list(range(HASHED_BYTES))), code.repeated(builder.trunc(early, _BYTE), HASHED_BYTES)
+        digits = builder.select(builder.icmp_signed(">=", lanes, first_lane), digits, narrow(0))
+        first_weight = builder.sub(_WORD(HASHED_BYTES), builder.add(early, builder.sub(end, at)))
+        products = builder.mul(builder.zext(digits, wide), code.load_constants(weights, first_weight, wide))
+        return code.call(f"llvm.vector.reduce.add.v{HASHED_BYTES}i64", _WORD, products)
+
+    _declare(hash_digits, generate, result=types.uint64)
+    return hash_digits
 
 
-def _load(context: Any, builder: Any, array: Any, at: Any, kind: Any, size: int) -> tuple[Any, Any]:
-    """Near the array's end the load starts early. Returns what it loaded, and by how many bytes it was early."""
-    start = least(builder, at, builder.sub(array[1], _WORD(size)))
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, start, array[1])
-    address = builder.bitcast(builder.gep(array[0], [start]), kind.as_pointer())
-    return builder.load(address, align=1, typ=kind), builder.sub(at, start)
-
-
-def _declare(function: Finder, generate: Callable[..., Any]) -> None:
-    @type_callable(function)
-    def typing(_: Any) -> Any:
-        def signature(data: Any, at: Any, end: Any) -> Any:
-            holds_bytes = is_contiguous(data) and data.dtype == types.uint8
-            return types.int64(data, types.int64, types.int64) if holds_bytes else None
-
-        return signature
-
-    @lower_builtin(function, types.Any, types.int64, types.int64)  # type: ignore[untyped-decorator]
-    def lowering(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, at, end = arguments
-        return generate(context, builder, start_and_length(context, builder, signature.args[0], data), at, end)
-
-
-_declare(read_word, _generate_read_word)
+def count_below(numbers: Array, at: np.uint64, limit: np.uint64) -> np.uint64:
+    """How many of the COUNTED_ITEMS unsigned numbers from `at` on are less than the limit. All must be there."""
+    return np.uint64(sum(numbers[int(at) + index] < limit for index in range(COUNTED_ITEMS)))
 
 
 def prefetch(array: Array, index: np.uint64) -> None:
     """Start to load an element that will be needed soon. It reads nothing, so any index is safe."""
 
 
-@type_callable(prefetch)
-def _type_prefetch(_: Any) -> Any:
-    return lambda array, index: types.none(array, types.uint64) if is_contiguous(array) else None
+def _members(ranges: Iterable[Range]) -> set[int]:
+    return {byte for first, last in ranges for byte in range(first, last + 1)}
 
 
-@lower_builtin(prefetch, types.Any, types.uint64)  # type: ignore[untyped-decorator]
-def _lower_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    start, _ = start_and_length(context, builder, signature.args[0], arguments[0])
-    address, flag = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t), cgutils.int32_t
-    kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, as data
-    return context.get_dummy_value()
+class _Code:
+    """Writes the instructions that read one array."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
+        self._context, self.builder = context, builder
+        self._start, self._length = start_and_length(context, builder, kind, array)
+
+    def load(self, at: Any, kind: Any, items: int) -> Any:
+        if self._context.enable_boundscheck:
+            cgutils.do_boundscheck(self._context, self.builder, at, self.builder.sub(self._length, _WORD(items - 1)))
+        return self.builder.load(self.address(at, kind), align=1, typ=kind)
+
+    def load_inside(self, at: Any, kind: Any, size: int) -> tuple[Any, Any]:
+        """Near the array's end the load starts early. Returns what it loaded, and by how many bytes it was early."""
+        start = least(self.builder, at, self.builder.sub(self._length, _WORD(size)))
+        return self.load(start, kind, size), self.builder.sub(at, start)
+
+    def address(self, at: Any, kind: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(self._start, [at]), kind.as_pointer())
+
+    def bits(self, at: Any, test: Callable[[Any], Any]) -> Any:
+        vector, early = self.load_inside(at, _VECTOR, VECTOR_BYTES)
+        return self.builder.lshr(self.builder.bitcast(test(vector), _WORD), early)
+
+    def load_constants(self, numbers: list[int], at: Any, kind: Any) -> Any:
+        table = cgutils.global_constant(self.builder, "constants", ir.ArrayType(_WORD, len(numbers))(numbers))
+        address = self.builder.bitcast(self.builder.gep(table, [_WORD(0), at]), kind.as_pointer())
+        return self.builder.load(address, align=8, typ=kind)
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+    def is_in(self, vector: Any, ranges: Iterable[Range]) -> Any:
+        builder, kind = self.builder, vector.type
+        inside = (builder.icmp_unsigned("<=", builder.sub(vector, kind(low)), kind(high - low)) for low, high in ranges)
+        return functools.reduce(builder.or_, inside)
+
+    def repeated(self, value: Any, count: int) -> Any:
+        kind, index = ir.VectorType(value.type, count), cgutils.int32_t
+        first = self.builder.insert_element(kind(ir.Undefined), value, index(0))
+        return self.builder.shuffle_vector(first, kind(ir.Undefined), ir.VectorType(index, count)(None))
+
+    def unless_empty(self, length: Any, value: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed(">", length, _WORD(0)), value, _WORD(0))
+
+    def search(self, start: Any, end: Any, test: Callable[[Any], Any]) -> Any:
+        builder = self.builder
+        entry, turn, load, done = builder.block, *(builder.append_basic_block() for _ in range(3))
+        builder.branch(turn)
+        builder.position_at_end(turn)
+        at = builder.phi(_WORD)
+        builder.cbranch(builder.icmp_signed("<", at, end), load, done)
+
+        builder.position_at_end(load)
+        bits = self.bits(at, test)
+        found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(VECTOR_BYTES))
+        loaded = builder.block
+        builder.cbranch(builder.icmp_signed("==", bits, _WORD(0)), turn, done)
+        at.add_incoming(start, entry)
+        at.add_incoming(following, loaded)
+
+        builder.position_at_end(done)
+        index = builder.phi(_WORD)
+        index.add_incoming(end, turn)
+        index.add_incoming(found, loaded)
+        return least(builder, index, end)
+
+
+def _find(code: _Code, at: Any, end: Any, byte: Any) -> Any:
+    wanted = code.repeated(code.builder.trunc(byte, _BYTE), VECTOR_BYTES)
+    return code.search(at, end, lambda vector: code.builder.icmp_unsigned("==", vector, wanted))
+
+
+def _read_word(code: _Code, at: Any, end: Any) -> Any:
+    builder, (word, early) = code.builder, code.load_inside(at, _WORD, 8)
+    length = least(builder, builder.sub(end, at), _WORD(8))
+    mask = builder.lshr(_WORD(-1), builder.sub(_WORD(64), builder.mul(length, _WORD(8))))
+    return code.unless_empty(length, builder.and_(builder.lshr(word, builder.mul(early, _WORD(8))), mask))
+
+
+def _count_below(code: _Code, at: Any, limit: Any) -> Any:
+    builder, numbers = code.builder, code.load(at, ir.VectorType(_WORD, COUNTED_ITEMS), COUNTED_ITEMS)
+    are_below = builder.icmp_unsigned("<", numbers, code.repeated(limit, COUNTED_ITEMS))
+    return builder.ctpop(builder.zext(builder.bitcast(are_below, ir.IntType(COUNTED_ITEMS)), _WORD))
+
+
+def _prefetch(code: _Code, index: Any) -> Any:
+    flags = map(cgutils.int32_t, (0, 3, 1))  # to read, into every cache, as data
+    code.call("llvm.prefetch.p0", ir.VoidType(), code.address(index, _BYTE), *flags)
+    return _WORD(0)
+
+
+def _declare(
+    function: Callable[..., Any], generate: Callable[..., Any], item: Any = types.uint8, number: Any = types.int64, result: Any = None
+) -> None:
+    """The function takes an array of `item`, and then numbers; it returns one."""
+    numbers = [number] * (function.__code__.co_argcount - 1)
+
+    @functools.wraps(function, assigned=())  # numba reads the parameters
+    def signature(array: Any, *_: Any) -> Any:
+        return (result or number)(array, *numbers) if is_contiguous(array) and array.dtype == item else None
+
+    @lower_builtin(function, types.Any, *numbers)  # type: ignore[untyped-decorator]
+    def lowering(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return generate(_Code(context, builder, signature.args[0], arguments[0]), *arguments[1:])
+
+    type_callable(function)(lambda _: signature)
+
+
+_declare(find, _find)
+_declare(read_word, _read_word)
+_declare(count_below, _count_below, types.uint64, types.uint64)
+_declare(prefetch, _prefetch, types.uint64, types.uint64)
+type_callable(lowest_bit)(lambda _: lambda bits: types.int64(types.int64))
+lower_builtin(lowest_bit, types.int64)(lambda _, builder, __, bits: builder.cttz(*bits, cgutils.false_bit))

@@ -2,8 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store
-from nbstream.jit.libc import find
-from nbstream.jit.simd import VECTOR_BYTES
+from nbstream.jit.simd import VECTOR_BYTES, find
 from nbstream.mail.buffers import Buffers, room_in
 from nbstream.mail.facts import write_fact
 from nbstream.mail.header_text import read_parameter, write_header_text

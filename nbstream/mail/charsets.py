@@ -2,8 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.libc import find
-from nbstream.jit.simd import range_finder
+from nbstream.jit.simd import find, range_finder
 from nbstream.mail.codecs import (
     CODE_POINT,
     EUC_JP,

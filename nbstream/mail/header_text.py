@@ -2,7 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.buffers import Buffers
 from nbstream.mail.charsets import write_utf8
 from nbstream.mail.codecs import UNKNOWN, codec_for

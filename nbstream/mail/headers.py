@@ -2,7 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find, range_finder
 from nbstream.mail.authentication import keep_authentication
 from nbstream.mail.buffers import Buffers
 from nbstream.mail.header_text import write_header_text
@@ -12,11 +12,8 @@ from nbstream.mail.scan import (
     NEWLINE,
     SPACE,
     TAB,
-    byte_at,
     code_of,
     codes_of,
-    extend_code,
-    lower,
     peek,
     position,
     read_code,
@@ -52,18 +49,14 @@ _SHOWN_WHEN_FORWARDED = codes_of("from to subject")
 _THREAD_TOPIC = code_of("thread-topic")
 _AUTHENTICATION = codes_of("authentication-results arc-authentication-results authentication-results-original")
 _MAX_NAME = 76
+_end_of_name = range_finder((0, SPACE), (COLON, COLON), (127, 255))
 
 
 @helper
 def read_header(data: Array, at: int, end: int) -> tuple[int, int, int, int]:
     """The code of a header's name or NO_NAME, the end of the name, and the bounds of the folded value."""
-    name_end, name = at, NO_NAME
-    while name_end < min(end, at + _MAX_NAME):
-        byte = byte_at(data, name_end)
-        if not SPACE < byte < 127 or byte == COLON:
-            break
-        name_end, name = name_end + 1, extend_code(name, lower(byte))
-    colon = name_end
+    colon = name_end = _end_of_name(data, at, min(end, at + _MAX_NAME))
+    name = read_code(data, at, name_end)
     while peek(data, colon, end) == SPACE or peek(data, colon, end) == TAB:
         colon += 1
     if name == NO_NAME or peek(data, colon, end) != COLON:

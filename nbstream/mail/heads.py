@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nbstream.jit import Array, helper
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.header_text import declared_codec
 from nbstream.mail.headers import NO_NAME, end_of_header, read_header
 from nbstream.mail.scan import (

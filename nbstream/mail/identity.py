@@ -8,7 +8,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper, kernel, mix
 from nbstream.jit.buffers import store
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find, range_finder
 from nbstream.jit.views import viewed
 from nbstream.mail.batch import Batch, Layout
 from nbstream.mail.scan import (
@@ -22,12 +22,12 @@ from nbstream.mail.scan import (
     byte_at,
     codes_of,
     constant,
-    extend_code,
     is_digit,
     is_letter,
     lower,
     peek,
     position,
+    read_code,
     skip_spaces,
     starts_with,
     trim_spaces,
@@ -41,6 +41,8 @@ _BOM, _FROM = constant(b"\xef\xbb\xbf"), constant(b"from ")
 _NO_NAME = 0
 _NOTHING = np.uint64(0)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_IS_WORD = np.array([is_letter(byte) or is_digit(byte) or byte >= 0x80 for byte in range(256)])
+_end_of_name = range_finder((0, SPACE), (COLON, COLON), (127, 255))
 
 
 def identities(batch: Batch) -> list[int]:
@@ -73,7 +75,7 @@ def _hash_head(data: Array, at: int, end: int, newline: int) -> tuple[np.uint64,
     start = at = _after_envelope(data, at, end, newline)
     headers, strays, is_mail, is_described = _NOTHING, _NOTHING, False, False
     while at < end:
-        name, first_word, value = _read_name(data, at, end)
+        name, name_end, value = _read_name(data, at, end)
         stop = find(data, value, end, newline)
         if name == _NO_NAME:
             if trim_spaces(data, at, stop) == at:
@@ -82,7 +84,7 @@ def _hash_head(data: Array, at: int, end: int, newline: int) -> tuple[np.uint64,
         else:
             while peek(data, stop + 1, end) == SPACE or peek(data, stop + 1, end) == TAB:
                 stop = find(data, stop + 1, end, newline)
-            is_mail = is_mail or position(_FIRST_WORDS, first_word) >= 0
+            is_mail = is_mail or position(_FIRST_WORDS, read_code(data, at, find(data, at, name_end, DASH))) >= 0
             if position(_NAMES, name) >= 0:
                 headers += mix(_hash_value(data, at, value, stop))
                 is_described |= position(_DESCRIBING, name) >= 0
@@ -103,15 +105,13 @@ def _after_envelope(data: Array, at: int, end: int, newline: int) -> int:
 
 @helper
 def _read_name(data: Array, start: int, end: int) -> tuple[int, int, int]:
-    """The codes of a header's name and of its first word, and where its value starts."""
-    at, name, first_word = start, _NO_NAME, _NO_NAME
-    while SPACE < peek(data, at, end) < 127 and byte_at(data, at) != COLON:
-        if first_word == _NO_NAME and byte_at(data, at) == DASH:
-            first_word = name
-        at, name = at + 1, extend_code(name, lower(byte_at(data, at)))
+    """The code of a header's name, where that ends, and where its value starts."""
+    at = name_end = _end_of_name(data, start, end)
     while peek(data, at, end) == SPACE or peek(data, at, end) == TAB:
         at += 1
-    return (name, first_word or name, at + 1) if peek(data, at, end) == COLON else (_NO_NAME, _NO_NAME, start)
+    if peek(data, at, end) != COLON:
+        return _NO_NAME, start, start
+    return read_code(data, start, name_end), name_end, at + 1
 
 
 @helper
@@ -120,11 +120,10 @@ def _hash_value(data: Array, name: int, at: int, end: int) -> np.uint64:
     digest, follows_word, follows_space = np.uint64(lower(byte_at(data, name))), False, False
     for index in range(at, end):
         byte = byte_at(data, index)
-        if byte > SPACE:
-            is_word = is_letter(byte) | is_digit(byte) | (byte >= 0x80)
-            digest = digest * _MULTIPLIER + np.uint64(byte + 256 * (is_word & follows_word & follows_space))
-            follows_word = is_word
-        follows_space = byte <= SPACE
+        is_word, is_space = _IS_WORD[np.uint64(byte)], byte <= SPACE
+        extended = digest * _MULTIPLIER + np.uint64(byte + 256 * (is_word & follows_word & follows_space))
+        digest, follows_word = digest if is_space else extended, follows_word if is_space else is_word
+        follows_space = is_space
     return digest
 
 

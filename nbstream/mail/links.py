@@ -10,8 +10,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store, write_byte
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.buffers import Aside, room_in
 from nbstream.mail.charsets import read_utf8
 from nbstream.mail.scan import (

@@ -6,7 +6,7 @@ starts there, so time is linear. Only an encoded forward is walked after it was 
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.attachments import kind_of_content, write_attachment
 from nbstream.mail.buffers import Buffers
 from nbstream.mail.charsets import write_utf8

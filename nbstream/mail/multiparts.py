@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import store
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.scan import (
     DASH,
     NEWLINE,

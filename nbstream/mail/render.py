@@ -7,7 +7,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper, large_kernel
 from nbstream.jit.buffers import copy, store, with_room, write_byte
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.jit.views import viewed
 from nbstream.mail.batch import Batch, Layout
 from nbstream.mail.buffers import Buffers, empty_into, make_buffers

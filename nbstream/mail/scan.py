@@ -4,11 +4,15 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import write_byte
+from nbstream.jit.simd import HASHED_BYTES, hasher
 from nbstream.mail.segments import MARKER
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, HASH, PERCENT, AMPERSAND, APOSTROPHE, STAR = b"\t\n\r \"#%&'*"
 DASH, DOT, SLASH, COLON, SEMICOLON, LESS, EQUALS, GREATER, BANG, QUESTION, AT = b"-./:;<=>!?@"
 REPLACEMENT = 0xFFFD
+_CODE_BASE, _CODE_BITS = 131, 2**48 - 1
+_CODE_POWERS = np.array([_CODE_BASE**power % 2**64 for power in range(HASHED_BYTES + 1)], np.uint64)
+_hash_name = hasher(_CODE_BASE)
 
 
 @helper
@@ -73,16 +77,17 @@ def starts_with(data: Array, at: int, end: int, prefix: Array) -> bool:
 @helper
 def extend_code(code: int, byte: int) -> int:
     """Kernels compare names by a number that is built up byte by byte, from 0, ignoring nothing."""
-    return (code * 131 + byte) & 0xFFFF_FFFF_FFFF
+    return (code * _CODE_BASE + byte) & _CODE_BITS
 
 
 @helper
 def read_code(data: Array, at: int, end: int) -> int:
     """The code of a name, in lower case."""
-    code = 0
-    for index in range(at, end):
-        code = extend_code(code, lower(byte_at(data, index)))
-    return code
+    code = np.uint64(0)
+    while at < end:
+        stop = min(end, at + HASHED_BYTES)
+        at, code = stop, code * _CODE_POWERS[np.uint64(stop - at)] + _hash_name(data, at, stop)
+    return np.int64(code & np.uint64(_CODE_BITS))  # type: ignore[return-value]
 
 
 def code_of(name: str) -> int:

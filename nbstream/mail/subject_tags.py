@@ -4,7 +4,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.scan import (
     COLON,
     DASH,

@@ -2,7 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.libc import find
+from nbstream.jit.simd import find
 from nbstream.mail.header_text import parameter_is
 from nbstream.mail.scan import (
     COLON,

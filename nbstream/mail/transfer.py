@@ -6,8 +6,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.scan import (
     EQUALS,
     NEWLINE,

@@ -11,14 +11,14 @@ import numpy as np
 
 from nbstream.jit import Array, brief_kernel, helper, mix
 from nbstream.jit.buffers import store
-from nbstream.jit.simd import prefetch
+from nbstream.jit.simd import COUNTED_ITEMS, count_below, prefetch
 
 _HALF, _COUNT = np.uint64(32), np.uint64(2**32 - 1)
 _EMPTY = _COUNT << _HALF  # the last feature, with a count of zero
 _NO_SLOTS = np.empty(0, np.uint64)
 _FULLEST, _RESIZED, _EMPTIEST = 0.75, 0.5, 0.125  # entries for each slot at which a search can start
 _NEARLY_FULL, _LARGE = 0.72, 2**18
-_LOOKAHEAD = 4
+_LOOKAHEAD = COUNTED_ITEMS + 1
 _PREFETCHED = 32  # features; a table is larger than the nearest caches
 
 
@@ -90,10 +90,10 @@ def _start(key: np.uint64, starts: int) -> np.uint64:
 @helper
 def _find(slots: Array, starts: int, key: np.uint64) -> np.uint64:
     """The slot where a feature is, or belongs. The first steps have no branch, so waits for memory overlap."""
-    one, slot = np.uint64(1), _start(key, starts)
-    slot += np.uint64(slots[slot] < key) + np.uint64(slots[slot + one] < key) + np.uint64(slots[slot + one + one] < key)
+    slot = _start(key, starts)
+    slot += count_below(slots, slot, key)
     while slots[slot] < key:
-        slot += one
+        slot += np.uint64(1)
     return slot
 
 

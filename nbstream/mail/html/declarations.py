@@ -2,8 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store, window, write_byte
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.html import page as block
 from nbstream.mail.html import values as syntax
 from nbstream.mail.html.names import look_up, name_of, read_name, skip_blanks, table_of

@@ -7,8 +7,7 @@ parent and its ancestors. Rules with other kinds of selector are left out.
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import store
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.html.declarations import ESCAPED, cascade, read_declarations
 from nbstream.mail.html.entities import write_text
 from nbstream.mail.html.media import AT_RULES, applies

@@ -1,8 +1,7 @@
 """Where each piece of markup ends, as the HTML standard's tokenizer has it."""
 
 from nbstream.jit import Array, helper
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.html.names import look_up, name_of, read_name, skip_blanks, table_of
 from nbstream.mail.scan import (
     APOSTROPHE,

@@ -7,8 +7,7 @@ declaration is 0, which stands for none, or for a value that is invalid.
 import webcolors
 
 from nbstream.jit import Array, helper
-from nbstream.jit.libc import find
-from nbstream.jit.simd import finder
+from nbstream.jit.simd import find, finder
 from nbstream.mail.html.names import look_up, make_table, name_of, read_name, table_of
 from nbstream.mail.scan import DASH, DOT, HASH, PERCENT, byte_at, hex_value, is_digit, peek, skip_spaces
 
