@@ -123,19 +123,13 @@ def count_steps():
     from nbstream.jit import helper, libc
 
     @helper
-    def find(data, at, end, byte):
-        while at < end and data[at] != byte:
-            at += 1
-        return min(at, end)
-
-    @helper
     def move(data, at, length, out, to):
         for offset in range(length):
             data[at + offset]
         uncounted_move(data, at, length, out, to)
 
     uncounted_move = libc.move
-    libc.find, libc.move = find, move  # the C library would not count
+    libc.move = move  # the C library would not count
     return steps
 
 

@@ -42,7 +42,7 @@ _EVIDENCE_BYTES = 2**12
 _LONG = 4  # letters in a word
 
 # By their first bytes, ASCII, European accented letters, Chinese, Japanese and most of Korean are passed over.
-_next_suspect = range_finder((0xC9, 0xE2), (0xEA, 0xEA), (0xF0, 0xF0), (MARKER, MARKER))
+_next_suspect = range_finder((0xC9, 0xE2), (0xEA, 0xEA), (0xF0, 0xF0))
 
 
 class _Arrays(NamedTuple):
@@ -68,20 +68,19 @@ def _rewrite(given: _Arrays, old_bounds: Array, bounds: Array) -> bool:
     copied = size = 0
     for message in range(len(bounds) - 1):
         at, end = byte_at(old_bounds, message), byte_at(old_bounds, message + 1)
-        disguises = words_size = segment = judged = foldable_end = 0
-        script = LATIN
+        disguises = words_size = judged = foldable_end = 0
+        script, segment_end = LATIN, at
         while True:
             at = _next_suspect(text, at, end)
             if at == end:
                 break
-            if text[at] == MARKER:
-                segment, at, judged, foldable_end = at, at + 2, at + 2, -1
-                continue
             entry, after = _read_entry(text, at, table)
             if entry & KIND <= LATIN:
                 at = after
                 continue
-            foldable_end = _end_of_foldable(text, segment, end) if foldable_end < 0 else foldable_end
+            while segment_end < at:
+                segment, segment_end = segment_end, find(text, segment_end + 1, end, MARKER)
+                judged, foldable_end = segment + 2, _end_of_foldable(text, segment, end) if at < segment_end else 0
             start = _start_of_word(text, judged, at, table)
             judged, disguise, script = _judge(text, start, end, table, script)
             if disguise and judged <= foldable_end:

@@ -1,7 +1,7 @@
 """Read many bytes in one step, where a loop over each would end in a branch that the processor cannot foresee.
 
-The Python here says what each function does; kernels get vector instructions. Those load a whole vector that lies
-inside the array, so an array must hold at least `VECTOR_BYTES`.
+The Python here says what each function does; kernels get vector instructions. Those are slower in an array's last
+`VECTOR_BYTES`, and never read past its end.
 """
 
 import functools
@@ -53,6 +53,26 @@ def range_finder(*ranges: Range) -> Reader:
     return find_any
 
 
+def sequence_finder(wanted: bytes) -> Reader:
+    """The same, for these few bytes in a row."""
+
+    def find_sequence(data: Array, at: int, end: int) -> int:
+        starts = range(at, end - len(wanted) + 1)
+        return next((index for index in starts if data[index : index + len(wanted)].tobytes() == wanted), end)
+
+    def generate(code: "_Code", at: Any, end: Any) -> Any:
+        def starts(vector: Any) -> Any:
+            each = (builder.lshr(code.is_in(vector, [(byte, byte)]), _WORD(index)) for index, byte in enumerate(wanted))
+            return functools.reduce(builder.and_, each)
+
+        builder, overlap = code.builder, len(wanted) - 1
+        found = code.search(at, last := builder.sub(end, _WORD(overlap)), starts, VECTOR_BYTES - overlap)
+        return builder.select(builder.icmp_signed("<", found, last), found, end)
+
+    _declare(find_sequence, generate)
+    return find_sequence
+
+
 def marker(*ranges: Range) -> Reader:
     """Make a function that gives a bit for each such byte among the first MARKED_BYTES of `data[at:end]`."""
     members = _members(ranges)
@@ -93,11 +113,10 @@ def hasher(base: int) -> Callable[[Array, int, int], np.uint64]:
 
     def generate(code: "_Code", at: Any, end: Any) -> Any:
         builder, narrow, wide = code.builder, ir.VectorType(_BYTE, HASHED_BYTES), ir.VectorType(_WORD, HASHED_BYTES)
-        digits, early = code.load_inside(at, narrow, HASHED_BYTES)
-        digits = builder.select(code.is_in(digits, [_CAPITALS]), builder.or_(digits, narrow(_SPACE)), digits)
-        lanes, first_lane = narrow(list(range(HASHED_BYTES))), code.repeated(builder.trunc(early, _BYTE), HASHED_BYTES)
-        digits = builder.select(builder.icmp_signed(">=", lanes, first_lane), digits, narrow(0))
-        first_weight = builder.sub(_WORD(HASHED_BYTES), builder.add(early, builder.sub(end, at)))
+        digits = code.load(at, narrow, HASHED_BYTES)
+        are_capitals = builder.bitcast(code.is_in(digits, [_CAPITALS]), ir.VectorType(ir.IntType(1), HASHED_BYTES))
+        digits = builder.select(are_capitals, builder.or_(digits, narrow(_SPACE)), digits)
+        first_weight = builder.sub(_WORD(HASHED_BYTES), builder.sub(end, at))
         products = builder.mul(builder.zext(digits, wide), code.load_constants(weights, first_weight, wide))
         return code.call(f"llvm.vector.reduce.add.v{HASHED_BYTES}i64", _WORD, products)
 
@@ -125,22 +144,34 @@ class _Code:
         self._context, self.builder = context, builder
         self._start, self._length = start_and_length(context, builder, kind, array)
 
-    def load(self, at: Any, kind: Any, items: int) -> Any:
-        if self._context.enable_boundscheck:
-            cgutils.do_boundscheck(self._context, self.builder, at, self.builder.sub(self._length, _WORD(items - 1)))
-        return self.builder.load(self.address(at, kind), align=1, typ=kind)
+    def load(self, at: Any, kind: Any, size: int) -> Any:
+        """Near the array's end it loads a copy, filled up with zeros."""
+        builder = self.builder
+        if self._context.enable_boundscheck:  # only the start can be wrong
+            cgutils.do_boundscheck(self._context, builder, least(builder, at, _WORD(0)), _WORD(1))
+        if not hasattr(builder, "copy_of_end"):
+            with builder.goto_entry_block():
+                builder.copy_of_end = builder.alloca(_BYTE, VECTOR_BYTES)
+        address, left, before = self.address(at, _BYTE), builder.sub(self._length, at), builder.block
+        with builder.if_then(builder.icmp_signed("<", left, _WORD(size)), likely=False):
+            builder.store(_VECTOR(0), builder.bitcast(builder.copy_of_end, _VECTOR.as_pointer()), align=1)
+            cgutils.raw_memcpy(builder, builder.copy_of_end, address, self.unless_empty(left, left), 1)
+            copied = builder.block
+        source = builder.phi(address.type)
+        source.add_incoming(address, before)
+        source.add_incoming(builder.copy_of_end, copied)
+        return builder.load(builder.bitcast(source, kind.as_pointer()), align=1, typ=kind)
 
-    def load_inside(self, at: Any, kind: Any, size: int) -> tuple[Any, Any]:
-        """Near the array's end the load starts early. Returns what it loaded, and by how many bytes it was early."""
-        start = least(self.builder, at, self.builder.sub(self._length, _WORD(size)))
-        return self.load(start, kind, size), self.builder.sub(at, start)
+    def load_whole(self, at: Any, kind: Any) -> Any:
+        if self._context.enable_boundscheck:
+            cgutils.do_boundscheck(self._context, self.builder, self.builder.add(at, _WORD(kind.count - 1)), self._length)
+        return self.builder.load(self.address(at, kind), align=1, typ=kind)
 
     def address(self, at: Any, kind: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(self._start, [at]), kind.as_pointer())
 
     def bits(self, at: Any, test: Callable[[Any], Any]) -> Any:
-        vector, early = self.load_inside(at, _VECTOR, VECTOR_BYTES)
-        return self.builder.lshr(self.builder.bitcast(test(vector), _WORD), early)
+        return test(self.load(at, _VECTOR, VECTOR_BYTES))
 
     def load_constants(self, numbers: list[int], at: Any, kind: Any) -> Any:
         table = cgutils.global_constant(self.builder, "constants", ir.ArrayType(_WORD, len(numbers))(numbers))
@@ -154,7 +185,7 @@ class _Code:
     def is_in(self, vector: Any, ranges: Iterable[Range]) -> Any:
         builder, kind = self.builder, vector.type
         inside = (builder.icmp_unsigned("<=", builder.sub(vector, kind(low)), kind(high - low)) for low, high in ranges)
-        return functools.reduce(builder.or_, inside)
+        return builder.bitcast(functools.reduce(builder.or_, inside), ir.IntType(kind.count))
 
     def repeated(self, value: Any, count: int) -> Any:
         kind, index = ir.VectorType(value.type, count), cgutils.int32_t
@@ -164,7 +195,7 @@ class _Code:
     def unless_empty(self, length: Any, value: Any) -> Any:
         return self.builder.select(self.builder.icmp_signed(">", length, _WORD(0)), value, _WORD(0))
 
-    def search(self, start: Any, end: Any, test: Callable[[Any], Any]) -> Any:
+    def search(self, start: Any, end: Any, test: Callable[[Any], Any], step: int = VECTOR_BYTES) -> Any:
         builder = self.builder
         entry, turn, load, done = builder.block, *(builder.append_basic_block() for _ in range(3))
         builder.branch(turn)
@@ -174,7 +205,7 @@ class _Code:
 
         builder.position_at_end(load)
         bits = self.bits(at, test)
-        found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(VECTOR_BYTES))
+        found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(step))
         loaded = builder.block
         builder.cbranch(builder.icmp_signed("==", bits, _WORD(0)), turn, done)
         at.add_incoming(start, entry)
@@ -188,19 +219,19 @@ class _Code:
 
 
 def _find(code: _Code, at: Any, end: Any, byte: Any) -> Any:
-    wanted = code.repeated(code.builder.trunc(byte, _BYTE), VECTOR_BYTES)
-    return code.search(at, end, lambda vector: code.builder.icmp_unsigned("==", vector, wanted))
+    builder, wanted = code.builder, code.repeated(code.builder.trunc(byte, _BYTE), VECTOR_BYTES)
+    return code.search(at, end, lambda vector: builder.bitcast(builder.icmp_unsigned("==", vector, wanted), _WORD))
 
 
 def _read_word(code: _Code, at: Any, end: Any) -> Any:
-    builder, (word, early) = code.builder, code.load_inside(at, _WORD, 8)
+    builder, word = code.builder, code.load(at, _WORD, 8)
     length = least(builder, builder.sub(end, at), _WORD(8))
     mask = builder.lshr(_WORD(-1), builder.sub(_WORD(64), builder.mul(length, _WORD(8))))
-    return code.unless_empty(length, builder.and_(builder.lshr(word, builder.mul(early, _WORD(8))), mask))
+    return code.unless_empty(length, builder.and_(word, mask))
 
 
 def _count_below(code: _Code, at: Any, limit: Any) -> Any:
-    builder, numbers = code.builder, code.load(at, ir.VectorType(_WORD, COUNTED_ITEMS), COUNTED_ITEMS)
+    builder, numbers = code.builder, code.load_whole(at, ir.VectorType(_WORD, COUNTED_ITEMS))
     are_below = builder.icmp_unsigned("<", numbers, code.repeated(limit, COUNTED_ITEMS))
     return builder.ctpop(builder.zext(builder.bitcast(are_below, ir.IntType(COUNTED_ITEMS)), _WORD))
 

@@ -7,11 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.jit import Array
-from nbstream.jit.simd import VECTOR_BYTES
 from nbstream.mail.message import Mail
 from nbstream.mail.segments import RAW
-
-_PADDING = bytes(VECTOR_BYTES)
 
 
 class Layout(NamedTuple):
@@ -50,10 +47,10 @@ class Batch:
                 if mail.message_id:
                     message_ids[len(bounds) - 1] = mail.message_id
             bounds.append(len(pieces))
-        data, lengths = np.frombuffer(b"".join([*pieces, _PADDING]), np.uint8), list(map(len, pieces))
+        data, lengths = np.frombuffer(b"".join(pieces), np.uint8), list(map(len, pieces))
         edges = np.array([0, *lengths], np.int64).cumsum()
         layout = Layout(data, np.array(kinds, np.int64), edges[:-1], edges[1:], np.array(bounds, np.int64))
-        return Batch(layout, len(data) - len(_PADDING), max(lengths, default=0), message_ids)
+        return Batch(layout, len(data), max(lengths, default=0), message_ids)
 
     @staticmethod
     def of_raw(buffer: bytes | bytearray | memoryview | Array, starts: Array, ends: Array) -> "Batch":
@@ -66,7 +63,5 @@ class Batch:
         lengths = ends - starts
         if len(starts) != len(ends) or ((starts < 0) | (lengths < 0) | (ends > len(data))).any():
             raise ValueError("a message lies outside its buffer")
-        if len(data) < VECTOR_BYTES:
-            data = np.frombuffer(data.tobytes() + _PADDING, np.uint8)
         layout = Layout(data, np.full(len(starts), RAW), starts, ends, np.arange(len(starts) + 1))
         return Batch(layout, int(lengths.sum()), int(lengths.max(initial=0)))

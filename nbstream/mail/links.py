@@ -10,7 +10,7 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store, write_byte
-from nbstream.jit.simd import find, finder
+from nbstream.jit.simd import find, finder, sequence_finder
 from nbstream.mail.buffers import Aside, room_in
 from nbstream.mail.charsets import read_utf8
 from nbstream.mail.scan import (
@@ -55,6 +55,7 @@ _FORMS |= {
 _ORNATE, _PLAIN = np.array(sorted((p, ord(f)) for p, f in _FORMS.items() if len(f) == 1 and f != chr(p))).T.copy()
 
 _end_of_address = finder(b' "<>\xff')
+_next_slashes = sequence_finder(_SLASHES.tobytes())
 _end_of_authority = finder(b"/?#\\")
 _next_clue = finder(b":-?H")
 _end_of_base64 = finder(b"&/#.")
@@ -94,10 +95,7 @@ def _write_all_hosts(text: Array, at: int, end: int, widest: int, spare: Array, 
 
 @helper
 def _find_host(text: Array, at: int, end: int) -> int:
-    at = find(text, at, end, COLON)
-    while at < end and not starts_with(text, at, end, _SLASHES):
-        at = find(text, at + 1, end, COLON)
-    return min(end, at + len(_SLASHES))
+    return min(end, _next_slashes(text, at, end) + len(_SLASHES))
 
 
 @helper

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import store
-from nbstream.jit.simd import find
+from nbstream.jit.simd import find, sequence_finder
 from nbstream.mail.scan import (
     DASH,
     NEWLINE,
@@ -29,6 +29,7 @@ _BOUNDARY, _SUBTYPE, _PARTS, _PART_START, _SHOWN_START, _HAS_HTML, ROW = range(7
 NO_SUBTYPE = -1
 
 _ALTERNATIVE, _CONTENT = code_of("alternative"), constant(b"content-")
+_next_break_and_dashes = sequence_finder(b"\n--")
 
 
 class Boundary(NamedTuple):
@@ -52,22 +53,29 @@ def find_boundary(data: Array, start: int, end: int, multiparts: Array, depth: i
 
     A line that is plainly a boundary, although no header declared it, opens a multipart of the subtype `adopted`.
     """
-    at = find(data, start, end, DASH) if depth or adopted != NO_SUBTYPE else end
+    at = _next_dashed_line(data, start, end) if depth or adopted != NO_SUBTYPE else end
     while at < end:
         line_end = find(data, at, end, NEWLINE)
         after = min(end, line_end + 1)
-        if (at == start or byte_at(data, at - 1) == NEWLINE) and peek(data, at + 1, end) == DASH:
-            line, content_end = read_code(data, at + 2, trim_spaces(data, at + 2, line_end)), max(start, at - 1)
-            for level in range(depth - 1, -1, -1):
-                boundary = byte_at(multiparts, ROW * level + _BOUNDARY)
-                if line == boundary:
-                    return Boundary(content_end, after, False, level + 1)
-                if line == extend_code(extend_code(boundary, DASH), DASH):
-                    return Boundary(content_end, after, True, level)
-            if adopted != NO_SUBTYPE and starts_with(data, after, end, _CONTENT):
-                return Boundary(content_end, after, False, open_multipart(line, adopted, multiparts, depth))
-        at = find(data, after, end, DASH)
+        line, content_end = read_code(data, at + 2, trim_spaces(data, at + 2, line_end)), max(start, at - 1)
+        for level in range(depth - 1, -1, -1):
+            boundary = byte_at(multiparts, ROW * level + _BOUNDARY)
+            if line == boundary:
+                return Boundary(content_end, after, False, level + 1)
+            if line == extend_code(extend_code(boundary, DASH), DASH):
+                return Boundary(content_end, after, True, level)
+        if adopted != NO_SUBTYPE and starts_with(data, after, end, _CONTENT):
+            return Boundary(content_end, after, False, open_multipart(line, adopted, multiparts, depth))
+        at = _next_dashed_line(data, after, end)
     return Boundary(end, end, False, depth)
+
+
+@helper
+def _next_dashed_line(data: Array, at: int, end: int) -> int:
+    """The first that starts with two dashes. A line starts at `at`."""
+    if peek(data, at, end) == DASH and peek(data, at + 1, end) == DASH:
+        return at
+    return min(end, _next_break_and_dashes(data, at, end) + 1)
 
 
 @helper

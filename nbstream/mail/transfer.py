@@ -6,10 +6,11 @@ import numpy as np
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, write_byte
-from nbstream.jit.simd import find, finder
+from nbstream.jit.simd import MARKED_BYTES, find, lowest_bit, marker
 from nbstream.mail.scan import (
     EQUALS,
     NEWLINE,
+    PERCENT,
     RETURN,
     SPACE,
     TAB,
@@ -29,7 +30,7 @@ SEXTETS[[base64.b64encode(bytes([value << 2]))[0] for value in range(64)]] = ran
 SEXTETS[EQUALS] = _PADDING
 _LONGER_THAN_A_WORD = 40
 
-_next_equals = finder(b"=")
+_mark_equals, _mark_percents = marker((EQUALS, EQUALS)), marker((PERCENT, PERCENT))
 
 
 @helper
@@ -94,21 +95,18 @@ def _starts_like_text(data: Array, start: int, end: int) -> bool:
 
 @helper
 def write_quoted(data: Array, at: int, end: int, escape: int, out: Array, size: int) -> int:
-    """Decode an `escape` byte followed by two hexadecimal digits or by a soft line break."""
-    while at < end:
-        stop = _next_equals(data, at, end) if escape == EQUALS else find(data, at, end, escape)
-        size = copy(data, at, stop, out, size)
-        if stop == end:
-            break
-        high, low = hex_value(peek(data, stop + 1, end)), hex_value(peek(data, stop + 2, end))
-        if high >= 0 and low >= 0:
-            at, size = stop + 3, write_byte(high << 4 | low, out, size)
-            continue
-        at = stop + 1
-        while peek(data, at, end) in (SPACE, TAB, RETURN):
-            at += 1
-        if at == end or data[at] == NEWLINE:
-            at += 1
-        else:
-            at, size = stop + 1, write_byte(escape, out, size)
-    return size
+    """Decode an `escape`, "=" or "%", that is followed by two hexadecimal digits or by a soft line break."""
+    for base in range(at, end, MARKED_BYTES):
+        escapes = _mark_equals(data, base, end) if escape == EQUALS else _mark_percents(data, base, end)
+        while escapes:
+            stop, escapes = base + lowest_bit(escapes), escapes & escapes - 1
+            high, low = hex_value(peek(data, stop + 1, end)), hex_value(peek(data, stop + 2, end))
+            if high | low >= 0:
+                at, size = stop + 3, write_byte(high << 4 | low, out, copy(data, at, stop, out, size))
+                continue
+            after = stop + 1
+            while peek(data, after, end) in (SPACE, TAB, RETURN):
+                after += 1
+            if after == end or data[after] == NEWLINE:
+                at, size = after + 1, copy(data, at, stop, out, size)
+    return copy(data, at, end, out, size)

@@ -99,7 +99,9 @@ def _find(slots: Array, starts: int, key: np.uint64) -> np.uint64:
 
 @helper
 def _prefetch(slots: Array, starts: int, features: Array, index: int) -> None:
-    prefetch(slots, _start(np.uint64(features[min(index, len(features) - 1)]) << _HALF, starts))
+    slot = _start(np.uint64(features[min(index, len(features) - 1)]) << _HALF, starts)
+    prefetch(slots, slot)
+    prefetch(slots, slot + np.uint64(COUNTED_ITEMS - 1))
 
 
 @brief_kernel

@@ -77,7 +77,7 @@ def _read_page(data: Array, end: int, buffers: Buffers, size: int) -> int:
     at = raw_end = 0
     while at < end:
         first = skip_blanks(data, at, end)
-        stop = raw_end if raw_end > at else end_of_text(data, first, end)
+        stop = raw_end if raw_end > at else end_of_text(data, at, end)
         if stop > (first if page[OWES_BREAK] else at):  # most text is only the indentation between blocks
             size = _write_run(data, at, first, stop, buffers, size)
         if stop >= end:
