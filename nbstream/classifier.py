@@ -1,66 +1,23 @@
 """The classifier that the daemon, the command line and Python programs all share."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from nbstream.errors import MessageError
 from nbstream.features.extract import Features, batches, extract
-from nbstream.jit import Array, brief_kernel
 from nbstream.mail.batch import Batch
 from nbstream.mail.message import Mail, Message, read_message, read_name
 from nbstream.model.evidence import Evidence, evidence
 from nbstream.model.knowledge import Judged
-from nbstream.model.lesson import SHARED, Change, Level, Scope, Teaching, clean_label
+from nbstream.model.lesson import Change, Level, Scope, Teaching, clean_label
 from nbstream.model.model import Example, Model, Summary
 from nbstream.model.settings import UNSURE_BELOW, Mode, ModelSettings, Priors
+from nbstream.model.verdicts import Verdict, verdicts_of
 from nbstream.store import Checkpoint, Snapshot
 
-__all__ = ["Classifier", "Evidence", "Explanation", "Scores", "Verdict"]
-
-
-class Verdict(NamedTuple):
-    message_id: str | None
-    label: str | None  # None while the model has too little to go on
-    confidence: float  # the probability of `label`
-    unsure: bool
-    probabilities: dict[str, float]
-    model: str
-    tenant: str | None = None
-    user: str | None = None
-
-    def as_record(self, source: str | None) -> dict[str, Any]:
-        """The published form, whose `id` says where the message came from."""
-        message_id, label, confidence, unsure, probabilities, model, tenant, user = self
-        record: dict[str, Any] = {
-            "id": source,
-            "message_id": message_id,
-            "label": label,
-            "confidence": confidence,
-            "unsure": unsure,
-            "probabilities": probabilities,
-            "model": model,
-        }
-        if tenant:
-            record["tenant"] = tenant
-        if user:
-            record["user"] = user
-        return record
-
-
-class Scores(NamedTuple):
-    """The verdicts of a batch, by message. Each scope may have classes of its own, and has its own version."""
-
-    probabilities: Array  # a message fills as many columns as it has labels
-    best: Array  # its label's column, or -1 where the model has too little to go on
-    labels: list[tuple[str, ...]]
-    versions: list[str]
+__all__ = ["Classifier", "Evidence", "Explanation", "Verdict"]
 
 
 @dataclass(frozen=True)
@@ -184,7 +141,7 @@ class Classifier:
         for batch in batches(message for message, _ in for_messages):
             features = self.extract(batch)
             for index, (author, (_, label)) in enumerate(zip(_owners(batch, tenant, user), for_labels, strict=False)):
-                taught = _taught(author, scope, tenant, user)
+                taught = author.taught(scope, Scope(tenant or None, user or None))
                 row = features.identities[index], taught
                 learned += bool(
                     self.teach(features, index, Teaching(clean_label(label), taught, by, author, seen[row]))
@@ -206,7 +163,11 @@ class Classifier:
         batch = [read_message(message)]
         (author,) = _owners(batch, tenant, user)
         return bool(
-            self.teach(self.extract(batch), 0, Teaching(None, _taught(author, scope, tenant, user), by, author))
+            self.teach(
+                self.extract(batch),
+                0,
+                Teaching(None, author.taught(scope, Scope(tenant or None, user or None)), by, author),
+            )
         )
 
     # The steps, for callers that use one reading of a batch for several things.
@@ -215,17 +176,12 @@ class Classifier:
         """Read checked messages. This touches no counts, so any thread may call it at any time."""
         return extract(messages, self._model.settings.mode, describable)
 
-    def score(self, features: Features, scopes: Sequence[Scope] | None = None) -> Scores:
-        """`scopes` has one for each message. Without it, all are scored on the shared model."""
-        runs = [_normalised(judged) for judged in self._judge(features, scopes)]
-        if len(runs) <= 1:
-            return runs[0] if runs else Scores(np.empty((0, 0)), np.empty(0, np.int64), [], [])
-        probabilities, best, labels, versions = zip(*runs, strict=True)
-        lists = [*itertools.chain(*labels)], [*itertools.chain(*versions)]
-        return Scores(np.concatenate(probabilities), np.concatenate(best), *lists)
-
     def verdicts(self, features: Features, scopes: Sequence[Scope] | None = None) -> list[Verdict]:
-        return self._verdicts(features.message_ids, scopes, self.score(features, scopes))
+        """`scopes` has one for each message. Without it, all are scored on the shared model."""
+        verdicts = []
+        for judged in self._judge(features, scopes):
+            verdicts += verdicts_of(judged, features.message_ids, scopes, self.unsure_below)
+        return verdicts
 
     def explanations(
         self, features: Features, scopes: Sequence[Scope] | None = None, top: int | None = None
@@ -233,9 +189,7 @@ class Classifier:
         """Verdicts with their evidence, from one scoring. The features must be `describable`."""
         explanations = []
         for judged in self._judge(features, scopes):
-            verdicts = self._verdicts(
-                features.message_ids[judged.first :], scopes and scopes[judged.first :], _normalised(judged)
-            )
+            verdicts = verdicts_of(judged, features.message_ids, scopes, self.unsure_below)
             explanations += [
                 Explanation(each, *evidence(features, judged, at, top)) for at, each in enumerate(verdicts)
             ]
@@ -254,6 +208,7 @@ class Classifier:
         words = " ".join(map(str, range(10, 10_000)))  # enough to make the counts grow
         scratch.learn_many([(words, "a"), ("two", "b"), ("three", "b")])
         scratch.learn_many([("two", "a"), ("three", "a")], user="c")
+        scratch.classify_many(["two", "three"])
         scratch.explain("two", user="c")
         if self._model.format1_lessons:
             self.verdicts(self.extract([b"two"]))
@@ -261,52 +216,7 @@ class Classifier:
     def _judge(self, features: Features, scopes: Sequence[Scope] | None) -> Iterator[Judged]:
         return self._model.knowledge.judge(features, scopes, self._model.format1_lessons > 0)
 
-    def _verdicts(self, message_ids: list[str | None], scopes: Sequence[Scope] | None, scores: Scores) -> list[Verdict]:
-        threshold, rows = self.unsure_below, (scores.probabilities.tolist(), scores.best.tolist(), *scores[2:])
-        owners = scopes or itertools.repeat(SHARED)
-        return [
-            Verdict(name, labels[best], row[best], row[best] < threshold, dict(zip(labels, row)), version, tenant, user)  # noqa: B905
-            if best >= 0
-            else Verdict(name, None, 0.0, True, {}, version, tenant, user)
-            for name, (tenant, user), row, best, labels, version in zip(message_ids, owners, *rows, strict=False)
-        ]
-
 
 def _owners(messages: Sequence[bytes | Mail], tenant: str | None, user: str | None) -> list[Scope]:
     given = Scope(read_name(tenant, "tenant"), read_name(user, "user"))
     return [given if isinstance(each, bytes) else Scope(each.tenant, each.user).renamed(given) for each in messages]
-
-
-def _taught(owner: Scope, level: Level | None, tenant: str | None, user: str | None) -> Scope:
-    """The scope that a correction teaches, given whose mail it is and what the correction itself names."""
-    if level is None:
-        return Scope(owner.tenant) if tenant and not user else owner
-    scope = {"shared": SHARED, "tenant": Scope(owner.tenant), "user": owner}.get(level)
-    if scope is None:
-        raise MessageError('"scope" must be "user", "tenant" or "shared"')
-    if scope.level != level:
-        raise MessageError(f'"scope" is "{level}", but neither the correction nor its message names one')
-    return scope
-
-
-def _normalised(judged: Judged) -> Scores:
-    scores = judged.scored.scores
-    probabilities, best = np.empty_like(scores), np.empty(len(scores), np.int64)
-    _normalise(scores, probabilities, best)
-    return Scores(probabilities, best, [chain.labels for chain in judged.counted.chains], judged.versions)
-
-
-@brief_kernel
-def _normalise(scores: Array, probabilities: Array, best: Array) -> None:
-    """Turn each row of scores into probabilities, and note its best column, or -1 if it has no opinion."""
-    for message in range(len(scores)):
-        row, highest, total = probabilities[message], -math.inf, 0.0
-        best[message] = -1
-        for column in range(len(row)):
-            if scores[message, column] > highest:
-                best[message], highest = column, scores[message, column]
-        for column in range(len(row)):
-            row[column] = math.exp(scores[message, column] - highest)
-            total += row[column]
-        for column in range(len(row)):
-            row[column] /= total

@@ -21,7 +21,7 @@ from nbstream.config import Config
 from nbstream.daemon.dead_letters import DeadLetters
 from nbstream.daemon.metrics import Metrics
 from nbstream.daemon.parsing import RecordParser, starts_as_mail
-from nbstream.daemon.records import UnusableError, verdict_json
+from nbstream.daemon.records import UnusableError, verdicts_as_json
 from nbstream.kafka.records import Record
 from nbstream.mail.message import read_message
 from nbstream.store import Checkpoint
@@ -52,7 +52,7 @@ def refusal(parse, value, **said):
 def verdict_for(value, parser=PARSER, **said):
     message, envelope = parser.message(encoded(value), headers(**said))
     verdict = Classifier().classify(message, tenant=envelope.tenant, user=envelope.user)
-    return verdict_json("mail.raw:0:1", verdict, envelope)
+    return verdicts_as_json(["mail.raw:0:1"], [verdict], [envelope])[0]
 
 
 def test_the_verdict_repeats_tenant_user_and_meta_from_json_or_headers():
@@ -269,4 +269,4 @@ def test_any_record_is_parsed_or_refused(value, said):
         with contextlib.suppress(UnusableError):
             envelope = parser.message(value, said).envelope
             verdict = Verdict(None, None, 0.0, True, {}, "", envelope.tenant, envelope.user)
-            assert json.loads(verdict_json(None, verdict, envelope)).get("user") == envelope.user
+            assert json.loads(verdicts_as_json([None], [verdict], [envelope])[0]).get("user") == envelope.user

@@ -1,7 +1,6 @@
 """Reading and changing a model as a whole: that of a running cluster, or that in a folder."""
 
 import contextlib
-import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from nbstream.daemon import topics
 from nbstream.daemon.lesson_log import LessonLog, deployment_of, open_lessons
 from nbstream.errors import ClusterError, ModelError
 from nbstream.kafka.cluster import connect
-from nbstream.model.lesson import Change, Lesson
+from nbstream.model.lesson import Change, Lesson, now
 from nbstream.model.model import Model, new_writer_id
 from nbstream.model.provenance import Claim, Provenance
 from nbstream.model.replication import Replica
@@ -58,7 +57,7 @@ async def change_cluster(
                 raise ModelError("the lessons topic is in format 1, without settings; upgrade a replica first")
             deployment = standing.deployment if standing and not take_over else deployment_of(config)
             generation = standing.generation + 1 if standing else 1
-            claims = [Claim(new_writer_id(), generation, time.time_ns() // 1000, deployment, model.settings)]
+            claims = [Claim(new_writer_id(), generation, now(), deployment, model.settings)]
         if not dry_run:
             await lessons.write([*claims, *(set(model.provenance.progress.values()) - progress)])
             lessons.add(outcome.changes)

@@ -18,7 +18,7 @@ from nbstream.model.lesson import SHARED, Scope
 from nbstream.sources.item import Item, Skipped
 
 if TYPE_CHECKING:
-    from nbstream.classifier import Classifier, Verdict
+    from nbstream.classifier import Classifier
 
 
 @click.command(cls=SourceCommand, label_help=LABEL_HELP)
@@ -124,6 +124,7 @@ def classify(
     """
     import orjson
 
+    from nbstream.model.verdicts import as_records
     from nbstream.sources.batching import in_batches
 
     classifier = _load(folder, config_file, sources)
@@ -131,7 +132,7 @@ def classify(
     for items, features in in_batches(sources.items(None if out.isatty() else "classifying"), classifier.extract):
         verdicts = classifier.verdicts(features, [item.scope for item in items])
         if as_json:
-            text = b"\n".join(map(orjson.dumps, map(_record, items, verdicts)))
+            text = b"\n".join(map(orjson.dumps, as_records([safe(item.location) for item in items], verdicts)))
         else:
             pairs = zip(verdicts, items, strict=True)
             text = "\n".join(
@@ -139,10 +140,6 @@ def classify(
             ).encode()
         out.write(text + b"\n")
         out.flush()
-
-
-def _record(item: Item, verdict: "Verdict") -> dict[str, Any]:
-    return verdict.as_record(safe(item.location))
 
 
 @click.command(cls=SourceCommand, metavar="(ID | SOURCE)...")
@@ -174,7 +171,7 @@ def explain(
     classifier = cluster_classifier(config_file) if ids and not folder else _load(folder, config_file, sources)
     for item in itertools.chain(named, sources.instead(each for each in sources.given if each not in ids).items()):
         why = classifier.explain(item.message, tenant=item.scope.tenant, user=item.scope.user)
-        record = _record(item, why.verdict)
+        record = why.verdict.as_record(safe(item.location))
         if as_json:
             evidence = [piece._asdict() for piece in why.evidence]
             click.echo(orjson.dumps(record | {"rival": why.rival, "score": why.score, "evidence": evidence}))

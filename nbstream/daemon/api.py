@@ -17,7 +17,7 @@ from nbstream.daemon.connection import Status
 from nbstream.daemon.metrics import Metrics
 from nbstream.daemon.outbox import Outbox
 from nbstream.daemon.parsing import CORRECTION_KEYS, ENVELOPE_KEYS, Incoming, RecordParser
-from nbstream.daemon.records import UnusableError, verdict_json
+from nbstream.daemon.records import UnusableError, verdicts_as_json
 from nbstream.daemon.values import MAX_VALUE_BYTES
 from nbstream.errors import NbstreamError
 from nbstream.features.extract import Features
@@ -83,7 +83,8 @@ class Api:
             "Nbstream-Confidence": f"{verdict.confidence:.6f}",
             "Nbstream-Unsure": "true" if verdict.unsure else "false",
         }
-        return _answer(200, verdict_json(None, verdict, incoming.envelope, evidence), summary)
+        (text,) = verdicts_as_json([None], [verdict], [incoming.envelope], [] if evidence is None else [evidence])
+        return _answer(200, text, summary)
 
     async def _correct(self, request: web.Request, body: bytes) -> web.Response:
         if self._status.is_follower:

@@ -11,9 +11,9 @@ from nbstream.config import Config
 from nbstream.daemon import http
 from nbstream.daemon.connection import Connection, Status
 from nbstream.daemon.lesson_log import deployment_of
-from nbstream.daemon.memory import reuse_buffers
 from nbstream.daemon.metrics import Metrics
 from nbstream.errors import ModelError
+from nbstream.jit.memory import reuse_buffers
 from nbstream.kafka import batch
 from nbstream.kafka.failures import RETRIABLE_ERRORS, describe, lasting_cause
 from nbstream.kafka.loop import StallError

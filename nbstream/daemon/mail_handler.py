@@ -16,7 +16,7 @@ from nbstream.config import Config
 from nbstream.daemon.dead_letters import DeadLetters, Failure
 from nbstream.daemon.metrics import Metrics
 from nbstream.daemon.parsing import RecordParser, starts_as_mail
-from nbstream.daemon.records import NO_ENVELOPE, Envelope, UnusableError, verdict_json
+from nbstream.daemon.records import NO_ENVELOPE, Envelope, UnusableError, verdicts_as_json
 from nbstream.features.extract import Features
 from nbstream.jit import Array
 from nbstream.kafka.batch import PARTITION, TIMESTAMP, VALUE_END, VALUE_START, Batch
@@ -56,8 +56,8 @@ class MailHandler:
         scopes = [Scope(envelope.tenant, envelope.user) for envelope in envelopes] if is_scoped else None
         explanations = self._classifier.explanations(read.features, scopes, self._explain) if self._explain else []
         verdicts = [each.verdict for each in explanations] or self._classifier.verdicts(read.features, scopes)
-        evidence = [each.evidence for each in explanations] or itertools.repeat(None)
-        values = map(verdict_json, batch.ids(), verdicts, envelopes, evidence)
+        evidence = [each.evidence for each in explanations]
+        values = verdicts_as_json(batch.ids(), verdicts, envelopes if is_scoped else (), evidence)
         records = list(zip(batch.keys(), values, read.headers, strict=True))
         edges = np.flatnonzero(np.diff(batch.table[PARTITION], prepend=-1, append=-1)).tolist()
         outputs = [self._output(batch.select(slice(*run)), records[slice(*run)]) for run in itertools.pairwise(edges)]

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -10,6 +10,7 @@ import orjson
 from nbstream.classifier import Evidence, Verdict
 from nbstream.kafka.records import Headers, Outgoing, Record
 from nbstream.mail.message import MAX_MESSAGE_BYTES
+from nbstream.model.verdicts import as_records
 
 Reason = Literal[
     "null_value",
@@ -77,15 +78,20 @@ def trace_headers(headers: Headers) -> Headers:
     return [header for header in headers if _TRACE_HEADERS.fullmatch(header[0])]
 
 
-def verdict_json(
-    source: str | None, verdict: Verdict, envelope: Envelope, evidence: Sequence[Evidence] | None = None
-) -> bytes:
-    """A verdict as it is published. Over HTTP the message has no `source`."""
-    record = verdict.as_record(source)
-    if evidence is not None:
-        record["explanation"] = [piece._asdict() for piece in evidence]
-    text = orjson.dumps(record)
-    return b'%s,"meta":%s}' % (text[:-1], envelope.meta) if envelope.meta else text
+def verdicts_as_json(
+    sources: Iterable[str | None],
+    verdicts: Iterable[Verdict],
+    envelopes: Iterable[Envelope] = (),
+    evidence: Iterable[Sequence[Evidence]] = (),
+) -> list[bytes]:
+    """As they are published. Over HTTP a message has no source. The last two are for all messages or for none."""
+    records = as_records(sources, verdicts)
+    for record, pieces in zip(records, evidence, strict=False):
+        record["explanation"] = [piece._asdict() for piece in pieces]
+    for record, envelope in zip(records, envelopes, strict=False):
+        if envelope.meta:
+            record["meta"] = orjson.Fragment(envelope.meta)
+    return list(map(orjson.dumps, records))
 
 
 def dead_letter(source: str, error: UnusableError, record: Record | None, whole: bool) -> Outgoing:

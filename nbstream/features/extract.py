@@ -21,8 +21,8 @@ from nbstream.mail.segments import ADDRESS, ALTERNATIVE, DISGUISED, FACT, FIELD,
 # Stored features are hashes, so any change to how mail is read, split or hashed needs a new version.
 FEATURE_VERSION = 2
 
-BATCH_MESSAGES = 256
-_BATCH_BYTES = 2**19  # so that a batch stays in the processor's cache
+# Few enough to stay in the processor's cache, and so many that threads seldom have to hand over the GIL.
+BATCH_MESSAGES, _BATCH_BYTES = 512, 2**21
 _SOURCES = {
     TEXT: "text",
     HIDDEN: "hidden text",

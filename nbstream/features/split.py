@@ -44,7 +44,7 @@ def make_splitter() -> Splitter:
 
 def hash_of(word: str) -> int:
     """For a word of plain letters: the number whose digits are their entries."""
-    return sum(int(TABLE[ord(letter)]) * _BASE** power for power, letter in enumerate(reversed(word))) % 2**64
+    return sum(int(TABLE[ord(letter)]) * _BASE**power for power, letter in enumerate(reversed(word))) % 2**64
 
 
 @helper

@@ -10,7 +10,17 @@ import numpy as np
 
 from nbstream.features.dates import is_date
 from nbstream.features.source import NO_SOURCE, better_source
-from nbstream.features.split import BLOCK_CHARACTERS, PRIME, Splitter, hash_bytes, join, make_splitter, mark_letters, split, word_at
+from nbstream.features.split import (
+    BLOCK_CHARACTERS,
+    PRIME,
+    Splitter,
+    hash_bytes,
+    join,
+    make_splitter,
+    mark_letters,
+    split,
+    word_at,
+)
 from nbstream.jit import Array, apart, helper, kernel, mix
 from nbstream.jit.buffers import copy, store, with_room
 from nbstream.jit.simd import MARKED_BYTES, find, lowest_bit

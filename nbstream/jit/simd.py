@@ -164,7 +164,9 @@ class _Code:
 
     def load_whole(self, at: Any, kind: Any) -> Any:
         if self._context.enable_boundscheck:
-            cgutils.do_boundscheck(self._context, self.builder, self.builder.add(at, _WORD(kind.count - 1)), self._length)
+            cgutils.do_boundscheck(
+                self._context, self.builder, self.builder.add(at, _WORD(kind.count - 1)), self._length
+            )
         return self.builder.load(self.address(at, kind), align=1, typ=kind)
 
     def address(self, at: Any, kind: Any) -> Any:
@@ -243,7 +245,11 @@ def _prefetch(code: _Code, index: Any) -> Any:
 
 
 def _declare(
-    function: Callable[..., Any], generate: Callable[..., Any], item: Any = types.uint8, number: Any = types.int64, result: Any = None
+    function: Callable[..., Any],
+    generate: Callable[..., Any],
+    item: Any = types.uint8,
+    number: Any = types.int64,
+    result: Any = None,
 ) -> None:
     """The function takes an array of `item`, and then numbers; it returns one."""
     numbers = [number] * (function.__code__.co_argcount - 1)

@@ -27,6 +27,7 @@ from nbstream.logs import log
 STALL_SECONDS = 45  # for one batch, not counting time spent frozen or throttled
 _RECORDS_BY_ATTEMPT = {2: 64, 3: 1}
 _PROBATION_SECONDS = 1.5  # in which attempts are noted: long enough to redo what the last owner had not committed
+_BATCHES_NOTED = 8
 _TRANSACTION_SECONDS = 0.1
 _TICK_SECONDS = 1
 
@@ -166,9 +167,8 @@ class ConsumerLoop:
                     if reading and reading.done() and not revoked.done():
                         batch, reading = reading.result(), None
                         rest_seconds = spec.rest_seconds if 0 < len(batch) < spec.max_records / 2 else 0
-                        is_backlog = any(progress.done[each] < progress.backlog_ends[each] for each in batch.positions)
-                        if is_backlog and len(batch) and time.monotonic() < probation_ends:
-                            await self._note_attempt(progress, batch, 1)
+                        if len(batch) and time.monotonic() < probation_ends:
+                            await self._note_first_attempt(progress, batch)
                         if batch.positions:
                             working.append(_Work(batch, asyncio.create_task(self._handle(batch))))
                     await self._publish_finished(progress, working)
@@ -264,10 +264,20 @@ class ConsumerLoop:
         progress.attempts |= {partition: Attempt(number, until) for partition, until in batch.positions.items()}
         await self._commit(progress)
 
+    async def _note_first_attempt(self, progress: Progress, batch: Batch) -> None:
+        """For a batch of the backlog. The note covers the next few too, since each note costs two round trips."""
+        if not any(progress.done[each] < progress.backlog_ends[each] for each in batch.positions):
+            return
+        if any(not progress.is_noted(*each) for each in batch.positions.items()):
+            for partition, until in batch.positions.items():
+                ahead = min(until + _BATCHES_NOTED * len(batch), progress.backlog_ends[partition])
+                progress.attempts[partition] = Attempt(1, max(until, ahead))
+            await self._commit(progress)
+
     async def _suspect(self, progress: Progress, batch: Batch) -> None:
         """Before the process ends because of this batch."""
         for partition, until in batch.positions.items():
-            if partition not in progress.attempts or progress.attempts[partition].until < until:
+            if not progress.is_noted(partition, until):
                 progress.attempts[partition] = Attempt(1, until)
         with contextlib.suppress(*RETRIABLE_ERRORS):
             await self._commit(progress)

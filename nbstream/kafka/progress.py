@@ -66,6 +66,9 @@ class Progress:
     def is_committed(self) -> bool:
         return not self._changes(self.done)
 
+    def is_noted(self, partition: TopicPartition, until: int) -> bool:
+        return partition in self.attempts and self.attempts[partition].until >= until
+
     async def commit(self, transactions: Transactions | None) -> None:
         if not (changes := self._changes(self.done)):
             return

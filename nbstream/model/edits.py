@@ -1,9 +1,8 @@
 """What an operator can do to the lessons. An edit takes a lesson, and gives what is to stand in its stead."""
 
-import time
 from collections.abc import Callable
 
-from nbstream.model.lesson import BLANK, Decision, Lesson, Scope
+from nbstream.model.lesson import BLANK, Decision, Lesson, Scope, now
 
 Edit = Callable[[Lesson], Lesson]
 
@@ -42,7 +41,7 @@ def rename(old: str, new: str, tenant: str | None = None) -> Edit:
 
 def drop(label: str, tenant: str | None = None) -> Edit:
     """Forget every message of a class. Like any forgetting, it can be rolled back."""
-    forgetting = Decision(None, 0, time.time_ns() // 1000, None)
+    forgetting = Decision(None, 0, now(), None)
 
     def edit(lesson: Lesson) -> Lesson:
         is_dropped = lesson.label == label and tenant in (None, lesson.scope.tenant)

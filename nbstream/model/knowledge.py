@@ -21,7 +21,7 @@ from nbstream.model.textbook import TextbookScorer
 
 _RECALL_LEAD = 7.0  # log-odds by which a message that was taught keeps its label: 0.999
 _KEY_BITS = 2**64 - 1
-_RUN_FEATURES, _RUN_COUNTS = 2**15, 2**21  # scored at a time: few enough for the cache, and for many classes
+_RUN_FEATURES, _RUN_COUNTS = 2**17, 2**21  # scored at a time: few enough for the cache, and for many classes
 
 
 class Lift(NamedTuple):
@@ -39,11 +39,11 @@ class Judged(NamedTuple):
     first: int  # its first message's index in the batch
     counted: Counted
     scored: Scored
-    versions: list[str]
+    versions: Sequence[str]
     lifts: dict[int, list[Lift]]  # by message of the run
 
 
-_View = tuple[list[Taught], Chain, int]  # what the messages of one scope are scored on, and its digest
+_View = tuple[list[Taught], Chain, str]  # what the messages of one scope are scored on, and its version
 
 
 class Knowledge:
@@ -111,40 +111,39 @@ class Knowledge:
 
     def judge(self, features: Features, scopes: Sequence[Scope] | None, format1: bool) -> Iterator[Judged]:
         """Score a batch, each message on the chain of its scope. `format1`: some lessons have keys of that format."""
-        if scopes:
-            tenants = {tenant: self._view(Scope(tenant)) for tenant in {scope[0] for scope in scopes}}
-            views = [self._user_view(scope, tenants[scope[0]]) for scope in scopes]
-        else:
-            views = [self._view(SHARED)] * len(features.identities)
-        rows = max([len(view[1].labels) for view in views], default=0)
-        version_of = {digest: self._version(digest) for digest in {view[2] for view in views}}.__getitem__
+        by_scope = self._views(set(scopes or [SHARED]))
+        views = list(map(by_scope.__getitem__, scopes)) if scopes else [by_scope[SHARED]] * len(features.identities)
+        rows = max([len(chain.labels) for _, chain, _ in by_scope.values()])
         for first, last in _runs(features.bounds, min(_RUN_FEATURES, _RUN_COUNTS // (rows or 1))):
             bounds, bodies = features.bounds[first : last + 1], features.bodies[first:last]
             ids = features.ids[(start := bounds.item(0)) : bounds.item(-1)]
             if start:
                 bounds, bodies = bounds - start, bodies - start
-            links, chains, digests = zip(*views[first:last], strict=True)
+            links, chains, versions = zip(*views[first:last], strict=True)
             counted = Counted.of(ids, bounds, bodies, chains, rows)
-            judged = Judged(first, counted, self.scorer.score(counted), list(map(version_of, digests)), {})
+            judged = Judged(first, counted, self.scorer.score(counted), versions, {})
             if self.scorer.recalls_messages:
                 self._lift(judged, features, links, format1)
             yield judged
 
-    def _view(self, scope: Scope) -> _View:
-        links = self.scopes.links(scope)
-        return links, self.scopes.chain(links), sum([link.digest for link in links])
+    def _views(self, scopes: set[Scope]) -> dict[Scope, _View]:
+        """Most users have taught nothing, and share the view of their tenant."""
+        tenants, views = {tenant: self._view(self.scopes.links(Scope(tenant))) for tenant in {s[0] for s in scopes}}, {}
+        for scope in scopes:
+            above, user = tenants[scope[0]], scope[1] is not None and self.scopes.taught.get(scope)
+            views[scope] = self._view([*above[0], user], above[1]) if user else above
+        return views
 
-    def _user_view(self, scope: Scope, above: _View) -> _View:
-        if scope[1] is None or not (user := self.scopes.taught.get(scope)):
-            return above
-        links = [*above[0], user]
-        return links, self.scopes.chain(links, above[1]), above[2] + user.digest
+    def _view(self, links: list[Taught], above: Chain | None = None) -> _View:
+        return links, self.scopes.chain(links, above), self._version(sum([link.digest for link in links]))
 
     def _lift(self, judged: Judged, features: Features, links: Sequence[list[Taught]], format1: bool) -> None:
         """From the widest scope to the narrowest, so that a user has the last word on their own mail."""
         lesson_at, first, rows = self._lessons.get, judged.first, None
         for message, identity in enumerate(features.identities[first : first + len(links)]):
-            for link in links[message]:
+            if len(own := links[message]) == 1 and not (lesson_at(identity) or format1):
+                continue
+            for link in own:
                 if not link.lessons:
                     continue
                 if link.pulling is not None:

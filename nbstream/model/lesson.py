@@ -3,13 +3,14 @@
 import hashlib
 import itertools
 import re
+import time
 import unicodedata
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from nbstream.errors import LabelError, ModelError
+from nbstream.errors import LabelError, MessageError, ModelError
 
 FORMAT = 2
 MAX_LABEL_LENGTH = 64
@@ -39,6 +40,17 @@ class Scope(NamedTuple):
         is_same_tenant = given.tenant in (None, self.tenant)
         return Scope(given.tenant or self.tenant, given.user or (self.user if is_same_tenant else None))
 
+    def taught(self, level: Level | None, named: "Scope") -> "Scope":
+        """Whom a correction of this owner's mail teaches: `level`, or else the narrowest that it has `named` itself."""
+        if level is None:
+            return Scope(self.tenant) if named.tenant and not named.user else self
+        scope = {"shared": SHARED, "tenant": Scope(self.tenant), "user": self}.get(level)
+        if scope is None:
+            raise MessageError('"scope" must be "user", "tenant" or "shared"')
+        if scope.level != level:
+            raise MessageError(f'"scope" is "{level}", but neither the correction nor its message names one')
+        return scope
+
 
 SHARED = Scope()
 
@@ -59,7 +71,7 @@ class Decision(NamedTuple):
 
     label: str | None
     weight: int
-    time: int  # microseconds since 1970, as all times here
+    time: int
     by: str | None
     correction: int = 0
     risen: int = 0  # its weight in the scope above
@@ -202,6 +214,11 @@ class Change(NamedTuple):
     key: int
     lesson: Lesson | None
     written: int
+
+
+def now() -> int:
+    """In microseconds since 1970, as all times here."""
+    return time.time_ns() // 1000
 
 
 def lesson_key(message: int, scope: Scope = SHARED, occurrence: int = 0) -> int:

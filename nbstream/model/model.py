@@ -2,7 +2,6 @@
 
 import itertools
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from nbstream.jit import Array
 from nbstream.model.edits import Edit
 from nbstream.model.expiry import ExpiryOrder
 from nbstream.model.knowledge import Knowledge
-from nbstream.model.lesson import BLANK, SHARED, Change, Decision, Lesson, Scope, Teaching, lesson_key
+from nbstream.model.lesson import BLANK, SHARED, Change, Decision, Lesson, Scope, Teaching, lesson_key, now
 from nbstream.model.provenance import Provenance
 from nbstream.model.reviews import ReviewQueue
 from nbstream.model.settings import ModelSettings
@@ -170,10 +169,11 @@ class Model:
         if earlier.features:  # the earlier decisions, which a rollback may bring back, were made on these
             example = Example(stored_features(earlier), earlier.body or example.body)
         weight, risen, *rest = self._weigh(example, label, scope, sketch)
-        decisions = earlier.followed_by(Decision(label, weight, _now(), by, correction, risen, author, *rest))
+        decisions = earlier.followed_by(Decision(label, weight, now(), by, correction, risen, author, *rest))
         kept = earlier.features or (example.features.tobytes() if weight or risen else b"")
-        lesson = Lesson(decisions, kept, "", 0, scope, message, sketch, example.body if kept else 0)
-        changes = [self._write(key, lesson, earlier.written)]
+        written, body = self._next_time(earlier.written), example.body if kept else 0
+        self.put(key, lesson := Lesson(decisions, kept, self.writer_id, written, scope, message, sketch, body))
+        changes = [Change(key, lesson, written)]
         if held_at != key:
             changes.append(self._write(held_at, BLANK, earlier.written))
         return changes
@@ -206,19 +206,19 @@ class Model:
         return Trial.without(self.knowledge, lesson).lead
 
     def _write(self, key: int, lesson: Lesson, after: int) -> Change:
-        """Sign a lesson and put it. It is later than `after` and than our last, even if the clock is behind."""
-        written = max(_now(), after + 1, self.provenance.writers.get(self.writer_id, 0) + 1)
-        self.provenance.writers[self.writer_id] = written
-        self.put(key, lesson := Lesson(lesson.decisions, lesson.features, self.writer_id, written, *lesson[4:]))
-        return Change(key, lesson, written)
+        """Sign a lesson and put it."""
+        self.put(key, lesson := lesson._replace(writer_id=self.writer_id, written=self._next_time(after)))
+        return Change(key, lesson, lesson.written)
+
+    def _next_time(self, after: int) -> int:
+        """For a lesson of ours: later than `after` and than our last, even if the clock is behind."""
+        writers = self.provenance.writers
+        writers[self.writer_id] = written = max(now(), after + 1, writers.get(self.writer_id, 0) + 1)
+        return written
 
 
 def new_writer_id() -> str:
     return secrets.token_hex(8)
-
-
-def _now() -> int:
-    return time.time_ns() // 1000
 
 
 def _sketch(example: Example) -> bytes:

@@ -5,9 +5,9 @@ up to the last correction that was dealt with.
 """
 
 import hashlib
-import time
 from collections.abc import Mapping
 
+from nbstream.model.lesson import now
 from nbstream.model.provenance import Progress
 
 
@@ -36,7 +36,7 @@ class ReplayFilter:
             is_new = timestamp > min(last.newest, last.written // 1000)
         if is_new or (last and not is_same_topic and correction == last.correction):
             newest, written = (last.newest, last.written) if last else (timestamp, 0)
-            written = max(time.time_ns() // 1000, written + 1)
+            written = max(now(), written + 1)
             self._advanced[partition] = Progress(
                 partition, self._topic_id, offset, timestamp, correction, max(newest, timestamp), written
             )
@@ -50,8 +50,8 @@ class ReplayFilter:
 
 def progress_before(partition: int, topic_id: str, offset: int) -> Progress:
     """What a group's committed offset says: all before it was dealt with, at some time before now."""
-    now = time.time_ns() // 1000
-    return Progress(partition, topic_id, offset - 1, 0, 0, now // 1000, now)
+    written = now()
+    return Progress(partition, topic_id, offset - 1, 0, 0, written // 1000, written)
 
 
 def is_beyond(progress: Progress, known: Mapping[int, Progress]) -> bool:

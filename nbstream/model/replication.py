@@ -10,14 +10,13 @@ The log is compacted, so it keeps the last entry for each key. Entries may come 
 """
 
 import dataclasses
-import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nbstream.errors import ModelError
 from nbstream.model.claims import Format1Claim, check_claim, check_harmless, standing_claim
-from nbstream.model.lesson import Change
+from nbstream.model.lesson import Change, now
 from nbstream.model.model import Model, new_writer_id
 from nbstream.model.provenance import Claim, Deployment, Progress
 from nbstream.model.replays import is_beyond
@@ -123,7 +122,7 @@ class Replica:
         self._adopt_format1_mode(log)
         if is_new_group and log.claims:
             check_harmless(model, {key: change.lesson for key, change in log.changes.items()}, log.given_until())
-        return Claim(new_writer_id(), 0, time.time_ns() // 1000, self._deployment, model.settings)
+        return Claim(new_writer_id(), 0, now(), self._deployment, model.settings)
 
     def catch_up(self, log: LogContents, committed: Sequence[Progress] = ()) -> list[Entry]:
         """Bring the model up to date with a whole log. Raises ModelError, and changes nothing, if they cannot mix.

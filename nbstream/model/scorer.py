@@ -21,10 +21,11 @@ class Counted(NamedTuple):
 
     @staticmethod
     def of(features: Array, bounds: Array, bodies: Array, chains: Sequence[Chain], rows: int) -> "Counted":
-        counts = np.zeros((rows, len(features)), np.float32)
+        # `np.zeros` lets go of the GIL, which costs each lesson a switch of threads.
+        counts: Array = np.ndarray((rows, len(features)), np.float32, bytearray(4 * rows * len(features)))
         for row, table in chains[0].shared:
             table.gather(features, 0, len(features), counts, row)
-        if len(chains) > 1 or chains[0].own:
+        if chains[0].own or chains.count(chains[0]) < len(chains):
             for chain, (start, stop) in zip(chains, itertools.pairwise(bounds.tolist()), strict=True):
                 for row, table in chain.own:
                     table.gather(features, start, stop, counts, row)
