@@ -26,7 +26,7 @@ from nbstream.model.lesson import Teaching
 from nbstream.model.replays import ReplayFilter
 
 _MOST_BYTES_HELD = 32 * 2**20  # of mail that was read back
-_LESSONS_A_TURN = 32  # then mail, heartbeats and HTTP get theirs
+_LESSONS_A_TURN = 64  # then mail, heartbeats and HTTP get theirs
 
 
 class _Pending(NamedTuple):

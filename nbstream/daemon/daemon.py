@@ -18,6 +18,7 @@ from nbstream.kafka import batch
 from nbstream.kafka.failures import RETRIABLE_ERRORS, describe, lasting_cause
 from nbstream.kafka.loop import StallError
 from nbstream.logs import log
+from nbstream.mail import reports
 from nbstream.model.model import Model
 from nbstream.model.replication import Replica
 from nbstream.model.settings import ModelSettings
@@ -37,6 +38,7 @@ class Daemon:
         self.classifier = Classifier.of(self._model, config.verdicts.unsure_below)
         self.classifier.warm_up()
         batch.warm_up()
+        reports.warm_up()
         reuse_buffers()
         self._metrics = Metrics(self.classifier, checkpoint)
         self.status = Status(is_follower=is_follower)

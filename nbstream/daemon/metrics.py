@@ -51,16 +51,14 @@ class _Pairs:
 
     def __init__(self, counter: Counter) -> None:
         self._counter = counter
-        self._known: set[tuple[str, str]] = set()
+        self._series: dict[tuple[str, str], Counter] = {}
         self.count(OTHER_LABEL, OTHER_LABEL, 0)
 
     def count(self, first: str, second: str, count: int = 1) -> None:
         # Series that only stand at 0 may take half the room, and leave the rest for pairs that occur.
-        if len(self._known) < (_MAX_PAIRS if count else _MAX_PAIRS // 2):
-            self._known.add((first, second))
-        elif not count:
-            return
-        self._counter.labels(*(first, second) if (first, second) in self._known else (OTHER_LABEL,) * 2).inc(count)
+        if (first, second) not in self._series and len(self._series) < (_MAX_PAIRS if count else _MAX_PAIRS // 2):
+            self._series[first, second] = self._counter.labels(first, second)
+        (self._series.get((first, second)) or self._series[OTHER_LABEL, OTHER_LABEL]).inc(count)
 
 
 class Metrics(Collector):

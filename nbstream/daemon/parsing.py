@@ -5,7 +5,7 @@ is raw mail, and `envelope` reads its headers. Every other value needs `message`
 """
 
 import re
-from typing import Any, Literal, NamedTuple, TypedDict, get_args
+from typing import Any, NamedTuple, TypedDict, get_args
 
 import msgspec
 import orjson
@@ -20,12 +20,10 @@ from nbstream.kafka.records import Headers
 from nbstream.mail.message import CONTENT_KEYS, MAX_NAME_LENGTH, Mail, read_message, read_name
 from nbstream.mail.reports import enclosed_messages
 from nbstream.mail.segments import RAW
-from nbstream.model.lesson import SHARED, Scope, clean_label
+from nbstream.model.lesson import SHARED, Level, Scope, clean_label
 
 MAX_META_BYTES = 2**16
 MAX_OCCURRENCE = 10**9
-
-Level = Literal["user", "tenant", "shared"]
 
 ENVELOPE_KEYS = frozenset({"tenant", "user", "meta"})
 # What a correction may say in a header as well as in JSON.
@@ -61,7 +59,7 @@ class Correction(NamedTuple):
     @property
     def scope(self) -> Scope:
         """Whom it teaches."""
-        return SHARED if self.level == "shared" else Scope(self.tenant) if self.level == "tenant" else self.author
+        return (author := self.author).taught(self.level, author)
 
 
 class RecordParser:
@@ -119,11 +117,10 @@ class RecordParser:
     def completed(self, correction: Correction, value: bytes | None, headers: Headers) -> Correction:
         """A correction by id, with the message that it names, and with that message's names where it has none."""
         message, (tenant, user, _) = self.message(value, headers)
-        if correction.tenant not in (None, tenant):
-            tenant, user = correction.tenant, None  # a user is named within their tenant
-        elif correction.tenant and correction.level != "user":
-            user = None  # the narrowest that the correction itself names
-        return _finished(correction._replace(tenant=tenant, user=correction.user or user), message)
+        author = Scope(tenant, user).renamed(named := correction.author)
+        if correction.level != "user":
+            author = author.taught(None, named)  # a correction that names only a tenant does not speak for its user
+        return _finished(correction._replace(tenant=author.tenant, user=author.user), message)
 
     def _message_in(self, record: dict[str, Any], text: bytes, or_id: bool = False) -> bytes | Mail:
         if record.get("raw"):  # the commonest case, in which the parts do not count
@@ -254,9 +251,10 @@ def _may_be_report(said: dict[str, Any]) -> bool:
 
 
 def _finished(correction: Correction, message: bytes | Mail) -> Correction:
-    if correction.level in ("user", "tenant") and not getattr(correction, correction.level):
-        detail = f'"scope" is "{correction.level}", but neither the correction nor its message names one'
-        raise UnusableError("invalid_correction", detail)
+    try:
+        correction.author.taught(correction.level, SHARED)
+    except MessageError as error:
+        raise UnusableError("invalid_correction", error) from None
     raw = message if isinstance(message, bytes) else dict(message.segments).get(RAW)
     enclosed = enclosed_messages(raw) if raw and correction.may_be_report else []
     return correction._replace(message=message, messages=tuple(enclosed) or (message,))

@@ -6,6 +6,7 @@ The Python here says what each function does; kernels get vector instructions. T
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -49,25 +50,28 @@ def range_finder(*ranges: Range) -> Reader:
     def find_any(data: Array, at: int, end: int) -> int:
         return next((index for index in range(at, end) if data[index] in members), end)
 
-    _declare(find_any, lambda code, at, end: code.search(at, end, lambda vector: code.is_in(vector, ranges)))
+    _declare(find_any, lambda code, at, end: code.search(at, end, lambda at: code.is_in(code.load(at), ranges)))
     return find_any
 
 
-def sequence_finder(wanted: bytes) -> Reader:
-    """The same, for these few bytes in a row."""
+def sequence_finder(*wanted: bytes) -> Reader:
+    """The same, for where any of these short runs of bytes starts, in either case."""
+    pattern, longest = re.compile(b"|".join(map(re.escape, wanted)), re.IGNORECASE), max(map(len, wanted))
 
     def find_sequence(data: Array, at: int, end: int) -> int:
-        starts = range(at, end - len(wanted) + 1)
-        return next((index for index in starts if data[index : index + len(wanted)].tobytes() == wanted), end)
+        return found.start() if (found := pattern.search(data.data, at, end)) else end
 
-    def generate(code: "_Code", at: Any, end: Any) -> Any:
-        def starts(vector: Any) -> Any:
-            each = (builder.lshr(code.is_in(vector, [(byte, byte)]), _WORD(index)) for index, byte in enumerate(wanted))
-            return functools.reduce(builder.and_, each)
+    def generate(code: "_Code", start: Any, end: Any) -> Any:
+        builder = code.builder
 
-        builder, overlap = code.builder, len(wanted) - 1
-        found = code.search(at, last := builder.sub(end, _WORD(overlap)), starts, VECTOR_BYTES - overlap)
-        return builder.select(builder.icmp_signed("<", found, last), found, end)
+        def starts(at: Any) -> Any:
+            vector, inside = code.load(at), code.bits_before(end, at)
+            places = {byte: builder.and_(code.is_in(vector, _cases(byte)), inside) for byte in b"".join(wanted)}
+            runs = ([builder.lshr(places[byte], _WORD(index)) for index, byte in enumerate(run)] for run in wanted)
+            bits = functools.reduce(builder.or_, (functools.reduce(builder.and_, run) for run in runs))
+            return builder.and_(bits, _WORD(2**step - 1))
+
+        return code.search(start, end, starts, step := MARKED_BYTES - longest + 1)
 
     _declare(find_sequence, generate)
     return find_sequence
@@ -81,10 +85,7 @@ def marker(*ranges: Range) -> Reader:
         return sum(1 << index - at for index in range(at, min(end, at + MARKED_BYTES)) if data[index] in members)
 
     def generate(code: "_Code", at: Any, end: Any) -> Any:
-        builder = code.builder
-        length = least(builder, builder.sub(end, at), _WORD(MARKED_BYTES))
-        bits = code.bits(at, lambda vector: code.is_in(vector, ranges))
-        return code.unless_empty(length, builder.and_(bits, builder.not_(builder.shl(_WORD(-1), length))))
+        return code.builder.and_(code.is_in(code.load(at), ranges), code.bits_before(end, at))
 
     _declare(mark, generate)
     return mark
@@ -133,6 +134,10 @@ def prefetch(array: Array, index: np.uint64) -> None:
     """Start to load an element that will be needed soon. It reads nothing, so any index is safe."""
 
 
+def _cases(byte: int) -> list[Range]:
+    return [(form, form) for form in sorted({byte, *bytes([byte]).swapcase()})]
+
+
 def _members(ranges: Iterable[Range]) -> set[int]:
     return {byte for first, last in ranges for byte in range(first, last + 1)}
 
@@ -144,7 +149,7 @@ class _Code:
         self._context, self.builder = context, builder
         self._start, self._length = start_and_length(context, builder, kind, array)
 
-    def load(self, at: Any, kind: Any, size: int) -> Any:
+    def load(self, at: Any, kind: Any = _VECTOR, size: int = VECTOR_BYTES) -> Any:
         """Near the array's end it loads a copy, filled up with zeros."""
         builder = self.builder
         if self._context.enable_boundscheck:  # only the start can be wrong
@@ -172,8 +177,9 @@ class _Code:
     def address(self, at: Any, kind: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(self._start, [at]), kind.as_pointer())
 
-    def bits(self, at: Any, test: Callable[[Any], Any]) -> Any:
-        return test(self.load(at, _VECTOR, VECTOR_BYTES))
+    def bits_before(self, end: Any, at: Any) -> Any:
+        length = least(self.builder, self.builder.sub(end, at), _WORD(MARKED_BYTES))
+        return self.unless_empty(length, self.builder.not_(self.builder.shl(_WORD(-1), length)))
 
     def load_constants(self, numbers: list[int], at: Any, kind: Any) -> Any:
         table = cgutils.global_constant(self.builder, "constants", ir.ArrayType(_WORD, len(numbers))(numbers))
@@ -206,7 +212,7 @@ class _Code:
         builder.cbranch(builder.icmp_signed("<", at, end), load, done)
 
         builder.position_at_end(load)
-        bits = self.bits(at, test)
+        bits = test(at)
         found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(step))
         loaded = builder.block
         builder.cbranch(builder.icmp_signed("==", bits, _WORD(0)), turn, done)
@@ -222,7 +228,7 @@ class _Code:
 
 def _find(code: _Code, at: Any, end: Any, byte: Any) -> Any:
     builder, wanted = code.builder, code.repeated(code.builder.trunc(byte, _BYTE), VECTOR_BYTES)
-    return code.search(at, end, lambda vector: builder.bitcast(builder.icmp_unsigned("==", vector, wanted), _WORD))
+    return code.search(at, end, lambda at: builder.bitcast(builder.icmp_unsigned("==", code.load(at), wanted), _WORD))
 
 
 def _read_word(code: _Code, at: Any, end: Any) -> Any:

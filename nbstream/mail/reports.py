@@ -10,13 +10,17 @@ from email.message import Message
 from email.parser import BytesHeaderParser
 from typing import cast
 
+import numpy as np
+
+from nbstream.jit import Array, brief_kernel
+from nbstream.jit.simd import sequence_finder
 from nbstream.mail.render import render
 from nbstream.mail.segments import FACT, HEADER
 
 _MAX_DEPTH = 3  # a signature or a gateway may wrap the report once more
 _MAX_PARTS = 1_000
 _MAX_HEAD_BYTES = 2**16
-_SIGNS_OF_MAIL = (
+_next_sign_of_mail = sequence_finder(
     b"rfc822",
     b"message/global",
     b".eml",
@@ -60,10 +64,22 @@ def enclosed_messages(raw: bytes) -> list[bytes]:
     return enclosed if enclosed and _was_forwarded(wrapper, raw, enclosed[0]) else []
 
 
+def warm_up() -> None:
+    """Load the kernel, or compile it, so that the first correction need not wait."""
+    enclosed_messages(b"")
+
+
 def _may_enclose(raw: bytes) -> bool:
     """A quick no for nearly all mail, since parsing its headers would cost as much as learning it."""
+    if not _has_sign_of_mail(np.frombuffer(raw, np.uint8)):
+        return False
     head = raw[:_MAX_HEAD_BYTES].partition(b"\n\n")[0].lower()
-    return (b"multipart/" in head or b"message/" in head) and any(map(raw.lower().__contains__, _SIGNS_OF_MAIL))
+    return b"multipart/" in head or b"message/" in head
+
+
+@brief_kernel
+def _has_sign_of_mail(raw: Array) -> bool:
+    return _next_sign_of_mail(raw, 0, len(raw)) < len(raw)
 
 
 def _split(raw: bytes) -> tuple[Message, bytes]:
