@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import sys
 import time
 
 from nbstream.classifier import Classifier
@@ -25,6 +26,7 @@ from nbstream.model.settings import ModelSettings
 from nbstream.store import Checkpoint, Snapshot
 
 DRAIN_SECONDS = 8
+_SWITCH_SECONDS = 0.001  # how long mail waits for the GIL, several times a batch, while a checkpoint is written
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4
 
 
@@ -40,6 +42,7 @@ class Daemon:
         batch.warm_up()
         reports.warm_up()
         reuse_buffers()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._metrics = Metrics(self.classifier, checkpoint)
         self.status = Status(is_follower=is_follower)
         self._metrics.ready.set_function(lambda: self.status.waiting_for is None)

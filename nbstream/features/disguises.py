@@ -53,8 +53,10 @@ class _Arrays(NamedTuple):
 
 
 def undisguise(rendered: Rendered) -> Rendered:
+    usual = rendered.bounds.item(-1) * 9 // 8 + _EVIDENCE_BYTES
+
     def attempt(scale: int) -> Rendered:
-        out, bounds = np.empty(scale * len(rendered.text), np.uint8), np.zeros_like(rendered.bounds)
+        out, bounds = np.empty(scale * usual, np.uint8), np.zeros(len(rendered.bounds), np.int64)
         arrays = _Arrays(rendered.text, LOOKALIKES, out, np.empty(_EVIDENCE_BYTES, np.uint8))
         return rendered._replace(text=out, bounds=bounds) if _rewrite(arrays, rendered.bounds, bounds) else rendered
 

@@ -93,8 +93,8 @@ class Hashed(NamedTuple):
 
 
 def hash_words(rendered: Rendered, describable: bool) -> Hashed:
-    count = len(rendered.message_ids)
-    usual = min(int(rendered.bounds[-1]) + 4 * count, (MAX_FEATURES + 4) * count)
+    count, size = len(rendered.message_ids), rendered.bounds.item(-1)
+    usual = min(size + 4 * count, size // 3 + 3 * _WORDS_IN_CONTEXT * count, (MAX_FEATURES + 4) * count)
 
     def attempt(scale: int) -> Hashed:
         ids, bounds = np.empty(scale * usual, np.uint32), np.zeros(count + 1, np.int64)

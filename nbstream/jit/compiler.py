@@ -122,6 +122,11 @@ class _KernelLibrary(_Library):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def _get_module_for_linking(self) -> Any:
+        """No kernel calls another, so only the names are cached. Parsing the code cost each start 20 MB."""
+        names = (each.name for each in self.get_defined_functions() if each.linkage == binding.Linkage.external)
+        return binding.parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
+
 
 class _Lower(lowering.Lower):
     """Leaves out numba's work for debuggers, reference counts, and operators on constants of other types."""
