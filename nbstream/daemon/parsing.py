@@ -4,6 +4,7 @@ A caller in a hurry may pass over the value of a message that `starts_as_mail` a
 is raw mail, and `envelope` reads its headers. Every other value needs `message`.
 """
 
+import functools
 import re
 from typing import Any, NamedTuple, TypedDict, get_args
 
@@ -12,7 +13,7 @@ import orjson
 
 from nbstream.config import Config
 from nbstream.daemon.mapping import ADDRESS_KEYS, BODY_KEYS, InputMapping, address_text
-from nbstream.daemon.records import NO_ENVELOPE, Envelope, RecordId, UnusableError, trace_headers
+from nbstream.daemon.records import NO_ENVELOPE, Envelope, RecordId, UnusableError, is_trace_header
 from nbstream.daemon.values import decode_json, json_in
 from nbstream.daemon.values import starts_as_mail as starts_as_mail
 from nbstream.errors import LabelError, MessageError, TooLargeError
@@ -68,7 +69,8 @@ class RecordParser:
     def __init__(self, config: Config) -> None:
         self._mapping = InputMapping(config.input)
         self._labels = config.model.labels
-        self._passed_on = {name.lower() for name in config.verdicts.headers}
+        passed_on = {name.lower() for name in config.verdicts.headers}
+        self._is_passed_on = functools.lru_cache(lambda name: name.lower() in passed_on or is_trace_header(name))
         # The decoder builds nothing for other keys, such as attachments, and leaves `meta` as it was written.
         types = dict.fromkeys(_KNOWN_KEYS | self._mapping.top_keys, Any) | {"meta": msgspec.Raw}
         self._decoder = msgspec.json.Decoder(TypedDict("Record", types, total=False))  # type: ignore[operator]
@@ -86,7 +88,7 @@ class RecordParser:
 
     def passed_on(self, headers: Headers) -> Headers:
         """The headers that the verdict repeats."""
-        return [header for header in headers if header[0].lower() in self._passed_on or trace_headers([header])]
+        return [header for header in headers if self._is_passed_on(header[0])]
 
     def correction(self, value: bytes | None, headers: Headers = ()) -> Correction:
         """If the result has no message, read the record at its `source` and call `completed`."""

@@ -74,8 +74,8 @@ class RecordId(NamedTuple):
         return f"{self.topic}:{self.partition}:{self.offset}"
 
 
-def trace_headers(headers: Headers) -> Headers:
-    return [header for header in headers if _TRACE_HEADERS.fullmatch(header[0])]
+def is_trace_header(name: str) -> bool:
+    return bool(_TRACE_HEADERS.fullmatch(name))
 
 
 def verdicts_as_json(
@@ -104,4 +104,5 @@ def dead_letter(source: str, error: UnusableError, record: Record | None, whole:
     letter["size"] = len(value)
     letter["value_base64"] = base64.b64encode(value).decode() if whole and record.value is not None else None
     letter["truncated"] = not whole
-    return Outgoing(record.key if whole else None, orjson.dumps(letter), trace_headers(record.headers) if whole else ())
+    headers = [header for header in record.headers if whole and is_trace_header(header[0])]
+    return Outgoing(record.key if whole else None, orjson.dumps(letter), headers)

@@ -129,8 +129,10 @@ def _hash_value(data: Array, name: int, at: int, end: int) -> np.uint64:
 
 @helper
 def _hash_lines(data: Array, at: int, end: int, newline: int, digest: np.uint64) -> np.uint64:
+    next_end = find(data, at, end, newline)
     while at < end:
-        line_end = find(data, at, end, newline)
+        # Sought a line ahead, so that the processor has it when it has misjudged the length of this one.
+        line_end, next_end = next_end, find(data, next_end + 1, end, newline)
         first, stop = at, trim_spaces(data, at, line_end)
         while peek(data, first, stop) == GREATER:
             first += 1

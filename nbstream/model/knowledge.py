@@ -128,14 +128,19 @@ class Knowledge:
 
     def _views(self, scopes: set[Scope]) -> dict[Scope, _View]:
         """Most users have taught nothing, and share the view of their tenant."""
-        tenants, views = {tenant: self._view(self.scopes.links(Scope(tenant))) for tenant in {s[0] for s in scopes}}, {}
+        above = {}
+        for tenant in {scope[0] for scope in scopes}:
+            links = self.scopes.links(Scope(tenant))
+            digest = sum([link.digest for link in links])
+            above[tenant] = links, self.scopes.chain(links), self._version(digest), digest
+        views = {}
         for scope in scopes:
-            above, user = tenants[scope[0]], scope[1] is not None and self.scopes.taught.get(scope)
-            views[scope] = self._view([*above[0], user], above[1]) if user else above
+            links, chain, version, digest = above[scope[0]]
+            if scope[1] is not None and (user := self.scopes.taught.get(scope)):
+                links, version = [*links, user], self._version(digest + user.digest)
+                chain = self.scopes.chain(links, chain)
+            views[scope] = links, chain, version
         return views
-
-    def _view(self, links: list[Taught], above: Chain | None = None) -> _View:
-        return links, self.scopes.chain(links, above), self._version(sum([link.digest for link in links]))
 
     def _lift(self, judged: Judged, features: Features, links: Sequence[list[Taught]], format1: bool) -> None:
         """From the widest scope to the narrowest, so that a user has the last word on their own mail."""

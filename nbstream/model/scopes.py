@@ -99,7 +99,7 @@ class Scopes:
         last = links[-1]
         if len(links) > 1 and not last.counts:  # most users add no counts and no class, and need no chain
             above = above or self.chain(links[:-1])
-            if last.lessons.keys() <= above.label_set:
+            if above.label_set.issuperset(last.lessons):
                 return above
         chain = last.chain
         changed = max(links[0].changed, links[len(links) // 2].changed, last.changed)  # there are three at most
