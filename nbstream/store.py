@@ -1,6 +1,8 @@
 """Checkpoints: a model in one SQLite file, saved in one transaction and checked when it is loaded."""
 
 import dataclasses
+import itertools
+import operator
 import sqlite3
 import time
 import zlib
@@ -20,6 +22,7 @@ from nbstream.model.settings import ModelSettings
 
 FILE_NAME = "model.sqlite3"
 _BUSY_SECONDS = 60
+_CHECKSUM_MODULUS = 2**61 - 1
 _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     CREATE TABLE summary (json BLOB NOT NULL, crc INTEGER NOT NULL);
@@ -38,13 +41,13 @@ class Snapshot(NamedTuple):
     def of(model: Model) -> "Snapshot":
         return Snapshot(model.settings, model.provenance.as_json(), model.lessons.copy())
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, checksum: int) -> dict[str, Any]:
         return {
             "feature_version": FEATURE_VERSION,
             "settings": dataclasses.asdict(self.settings),
             "provenance": self.provenance,
             "lessons": len(self.lessons),
-            "checksum": _checksum(self.lessons),
+            "checksum": checksum % _CHECKSUM_MODULUS,
         }
 
 
@@ -124,30 +127,34 @@ class Checkpoint:
 
     def save(self, snapshot: Snapshot) -> None:
         """Write what changed since the last load or save. On ModelError the file is as it was."""
-        summary = snapshot.summary()
         try:
-            if not (self.exists() and self.file.stat().st_size and self._update(snapshot.lessons, summary)):
-                self._create(snapshot.lessons, summary)
+            summary = (self.exists() and self.file.stat().st_size and self._update(snapshot)) or self._create(snapshot)
         except (sqlite3.Error, OSError, ValueError, TypeError) as error:
             raise ModelError(f"cannot save {self.file}: {error}") from None
         self._on_disk, self._summary_on_disk, self.saved_at = snapshot, summary, time.time()
 
-    def _update(self, lessons: dict[int, Lesson], summary: dict[str, Any]) -> bool:
-        """Returns False, with nothing written, where the file has to be made anew."""
+    def _update(self, snapshot: Snapshot) -> dict[str, Any] | None:
+        """Returns the summary that it wrote. None, with nothing written, where the file has to be made anew."""
         with closing(self._connect(self.file)) as database:
             found = self._read_summary(database)
             if not self._on_disk or found != self._summary_on_disk or found["checksum"] is None:
-                return False
-            on_disk = self._on_disk.lessons
-            fresh = {key: lesson for key, lesson in lessons.items() if on_disk.get(key) is not lesson}
+                return None
+            # Mail waits for the GIL meanwhile, so no loop in Python goes through all the lessons.
+            lessons, on_disk = snapshot.lessons, self._on_disk.lessons
+            are_fresh = map(operator.is_not, map(on_disk.get, lessons), lessons.values())
+            fresh = {key: lessons[key] for key in itertools.compress(lessons, are_fresh)}
+            replaced = {key: on_disk[key] for key in fresh if key in on_disk}
+            gone = {key: on_disk[key] for key in itertools.filterfalse(lessons.__contains__, on_disk)}
             # SQLite can leave old bytes in a page, and an erased name must be nowhere in the file.
-            if any(key in on_disk and on_disk[key].names - {None} - lesson.names for key, lesson in fresh.items()):
-                return False
-            _write(database, [key for key in on_disk if key not in lessons], fresh, summary)
-            return True
+            if any(lesson.names - {None} - fresh[key].names for key, lesson in replaced.items()):
+                return None
+            summary = snapshot.summary(found["checksum"] + _checksum(fresh) - _checksum(replaced | gone))
+            _write(database, list(gone), fresh, summary)
+            return summary
 
-    def _create(self, lessons: dict[int, Lesson], summary: dict[str, Any]) -> None:
+    def _create(self, snapshot: Snapshot) -> dict[str, Any]:
         """The file gets its name only once it is whole, so an empty one always means damage."""
+        summary = snapshot.summary(_checksum(snapshot.lessons))
         draft = Path(f"{self.file}.new")
         for leftover in (draft, Path(f"{draft}-journal"), Path(f"{self.file}-journal")):
             leftover.unlink(missing_ok=True)
@@ -155,10 +162,11 @@ class Checkpoint:
             draft.touch(mode=0o600)
             with closing(self._connect(draft)) as database:
                 database.executescript(_SCHEMA)
-                _write(database, [], lessons, summary)
+                _write(database, [], snapshot.lessons, summary)
             draft.replace(self.file)
         finally:
             draft.unlink(missing_ok=True)  # on a full disk, half a copy would only make it worse
+        return summary
 
     @staticmethod
     def _connect(file: Path) -> sqlite3.Connection:
@@ -196,7 +204,7 @@ def _checked(record: bytes, crc: int) -> bytes:
 
 def _checksum(lessons: dict[int, Lesson]) -> int:
     """Covers what the rows' own checksums cannot: their keys, and that all are from one save."""
-    return sum([key * lesson.written for key, lesson in lessons.items()]) % (2**61 - 1)
+    return sum([key * lesson.written for key, lesson in lessons.items()]) % _CHECKSUM_MODULUS
 
 
 def _write(database: sqlite3.Connection, gone: list[int], fresh: dict[int, Lesson], summary: dict[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """Kernels cannot write out of bounds, take linear time, and are compiled again when their source changes."""
 
 import ast
+import ctypes
+import mmap
 import os
 import shutil
 import subprocess
@@ -17,7 +19,17 @@ import nbstream
 from nbstream.features.extract import extract
 from nbstream.jit import kernel
 from nbstream.jit.buffers import Overflow, copy, store, with_room
-from nbstream.jit.simd import VECTOR_BYTES, finder, read_word
+from nbstream.jit.simd import (
+    HASHED_BYTES,
+    VECTOR_BYTES,
+    find,
+    finder,
+    hasher,
+    lowest_bit,
+    marker,
+    read_word,
+    sequence_finder,
+)
 from nbstream.jit.views import viewed
 from nbstream.mail import render
 from tests.support.mail import mails
@@ -26,12 +38,13 @@ from tests.test_mail import DAMAGED
 
 PACKAGE = Path(nbstream.__file__).parent
 GUARD = 0x5A
+COMPILED = {"kernel", "brief_kernel", "large_kernel", "helper", "apart"}
 
 
 def unchecked_writes(source):
     """The lines on which compiled code writes to an array for itself."""
     for function in ast.walk(ast.parse(source)):
-        if {"kernel", "helper"} & {getattr(name, "id", None) for name in getattr(function, "decorator_list", [])}:
+        if COMPILED & {getattr(name, "id", None) for name in getattr(function, "decorator_list", [])}:
             for node in ast.walk(function):
                 is_assigned = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
                 called = getattr(node, "func", None)
@@ -67,20 +80,33 @@ def test_a_write_that_does_not_fit_is_refused(index, size):
     assert {*memory[:4], *memory[8:]} == {GUARD}
 
 
-find_stop = finder(b" ;\xff")
+find_stop, find_run = finder(b" ;\xff"), sequence_finder(b"a;", b"\x80Az", b"z" * 15)
+mark_stops, hash_digits = marker((0, 32), (0x80, 0xFF)), hasher(257)
 
 
 @kernel
 def scan(array, at, end):
-    data = viewed(array)
-    return find_stop(data, at, end), read_word(data, at, end)
+    data, marks = viewed(array), mark_stops(array, at, end)
+    found = find(data, at, end, 0), find_stop(data, at, end), find_run(data, at, end), marks, lowest_bit(marks)
+    return found, read_word(data, at, end), hash_digits(data, at, min(end, at + HASHED_BYTES))
 
 
-@given(st.lists(st.sampled_from(b"aaaaaaaaaaaaaaaa\x80\t;\xff"), min_size=VECTOR_BYTES, max_size=60), st.data())
-def test_vector_instructions_do_what_their_python_says(content, choices):
+@given(st.lists(st.tuples(st.sampled_from(b"aAzZ@[\0\x80\t;\xff"), st.sampled_from([1, 1, 1, 14, 40]))), st.data())
+def test_vector_instructions_do_what_their_python_says(runs, choices):
+    content = [byte for byte, count in runs for _ in range(count)]
     end = len(content) - choices.draw(st.integers(0, len(content)))
     arguments = np.array(content, np.uint8), choices.draw(st.integers(0, end)), end
-    assert scan(*arguments) == (find_stop(*arguments), read_word(*arguments))
+    assert scan(*arguments) == scan.py_func(*arguments)
+
+
+def test_vectors_are_not_read_past_the_end_of_an_array():
+    """The memory after it is made unreadable, so such a read would end the process."""
+    memory = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    readable, guard = memory[: mmap.PAGESIZE], ctypes.c_void_p(memory[mmap.PAGESIZE :].ctypes.data)
+    assert ctypes.CDLL(None).mprotect(guard, mmap.PAGESIZE, 0) == 0
+    readable[:] = ord("a")
+    for size in range(1, 3 * VECTOR_BYTES):
+        assert scan(readable[-size:], 0, size) == scan.py_func(readable[-size:], 0, size)
 
 
 def test_growing_has_an_end():

@@ -75,6 +75,8 @@ class Daemon:
                 if lasting := lasting_cause(error):
                     raise lasting from None
                 log.warning("waiting for Kafka", cause=describe(error))
+            if stop.is_set():
+                return
             gc.unfreeze()
             gc.collect()  # the old clients hold their buffers in cycles, which might otherwise lie for days
             was_ready, self.status.waiting_for = self.status.waiting_for is None, "Kafka"

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from nbstream.classifier import Evidence, Verdict
-from nbstream.kafka.records import Headers, Outgoing, Record
+from nbstream.kafka.records import Outgoing, Record
 from nbstream.mail.message import MAX_MESSAGE_BYTES
 from nbstream.model.verdicts import as_records
 

@@ -41,8 +41,6 @@ def read_message(message: Message) -> bytes | Mail:
     if not isinstance(message, (dict, Mapping)):  # a dict is told much sooner
         raise MessageError(f"a message is bytes, text or an object, not {type(message).__name__}")
     if raw := _text(message, "raw") or _decode_base64(_text(message, "raw_base64")):
-        if len(message) == 1:  # so that it costs no more than bytes do
-            return read_message(raw)
         segments = [(RAW, raw)]
     elif all(message.get(key) is None for key in CONTENT_KEYS):
         raise MessageError(f"a message object needs one of: {', '.join(CONTENT_KEYS)}")

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from nbstream import Classifier
+from nbstream.model.settings import ModelSettings
 from nbstream.sources import Source, read_sources
 
 SPAM_CORPORA = ("spamassassin", "trec07p", "trec06c")
@@ -37,10 +38,10 @@ def trained_on(items, **settings):
     return classifier
 
 
-def filled(training):
-    """A model at its default bound, with ten times the features that the training mail alone gives."""
-    classifier, rng = trained_on(training), random.Random(0)
-    wanted = 10 * classifier.summary().features
+def filled(training, times=1):
+    """A model at so many times its default bound, and with ten times as many features as the training mail gives."""
+    classifier, rng = trained_on(training, max_megabytes=times * ModelSettings.max_megabytes), random.Random(0)
+    wanted = times * 10 * classifier.summary().features
     while classifier.summary().features < wanted:
         classifier.learn(rng.randbytes(4000).hex(" ", 4), rng.choice(["ham", "spam"]))
     while classifier.summary().lesson_bytes < 0.99 * classifier.settings.max_megabytes * 2**20:

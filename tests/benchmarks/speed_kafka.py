@@ -1,6 +1,6 @@
 """The daemon's speed on Apache Kafka, beside bogofilter and a bare relay in the same run.
 
-    python -m tests.benchmarks.speed_kafka CORPORA [corpora] [variants] [corrections] [latency] [full_model]
+    python -m tests.benchmarks.speed_kafka CORPORA [corpora] [variants] [corrections] [latency] [full_model] [tenfold]
 
 A time in µs is the CPU time of all a process's threads for one message, while it works off a backlog of mail that its
 model has not learned. That covers consuming and producing. The broker runs on the same cores, and is not counted.
@@ -274,11 +274,11 @@ def _delays(run, items, has_corrections, count=16_000, settling=2000):
     return delays[settling:]
 
 
-def full_model(corpora, folder):
-    print("trec07p, with a model at its default bound and 200 corrections a second")
+def full_model(corpora, folder, times=1):
+    print(f"trec07p, with a model at {times}x its default bound and 200 corrections a second")
     training, test = split(corpora, "trec07p")
     with Backlog(folder, test) as backlog, backlog.run() as run:
-        (first := run.daemon(filled(training), topics__input=f"{backlog.prefix}.labels").ready()).stop()
+        (first := run.daemon(filled(training, times), topics__input=f"{backlog.prefix}.labels").ready()).stop()
         began = time.monotonic()
         daemon = run.start(first.folder.name, model__checkpoint_seconds=2).ready()
         report("ready after a restart", f"{time.monotonic() - began:.1f} s")
@@ -292,6 +292,10 @@ def full_model(corpora, folder):
         sent_at = np.sort([record.timestamp()[1] / 1000 for record in run.records("labels")])
         gap = np.diff(sent_at[sent_at > since]).max()
         report("working off a backlog", f"longest gap {gap * 1e3:.0f} ms, peak {peak_megabytes(daemon.process):.0f} MB")
+
+
+def tenfold(corpora, folder):
+    full_model(corpora, folder, 10)
 
 
 def paced(things, per_second):
@@ -309,4 +313,4 @@ def main(usage, *parts):
 
 
 if __name__ == "__main__":
-    main(__doc__, corpora, variants, corrections, latency, full_model)
+    main(__doc__, corpora, variants, corrections, latency, full_model, tenfold)
