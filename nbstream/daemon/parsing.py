@@ -125,9 +125,8 @@ class RecordParser:
         return _finished(correction._replace(tenant=author.tenant, user=author.user), message)
 
     def _message_in(self, record: dict[str, Any], text: bytes, or_id: bool = False) -> bytes | Mail:
-        if raw := record.get("raw"):  # the commonest case, in which the parts do not count
-            is_alone = isinstance(raw, str) and record.get("fields") is None and record.get("message_id") is None
-            return _checked(raw if is_alone else record)
+        if record.get("raw"):  # the commonest case, in which the parts do not count
+            return _checked(record)
         if not any(map(record.get, BODY_KEYS)):
             self._mapping.refuse_unread_body(decode_json(text), record, _KNOWN_KEYS)
             if or_id and all(record.get(key) is None for key in CONTENT_KEYS):
@@ -156,7 +155,7 @@ def _present(value: bytes | None) -> bytes:
     return value
 
 
-def _checked(content: bytes | str | dict[str, Any]) -> bytes | Mail:
+def _checked(content: bytes | dict[str, Any]) -> bytes | Mail:
     try:
         return read_message(content)
     except MessageError as error:
