@@ -198,8 +198,8 @@ class Classifier:
     def teach(self, features: Features, index: int, teaching: Teaching) -> list[Change]:
         """Learn one message of a batch under a clean label, or forget it. Returns what changed."""
         format1_keys = features.format1_candidates[index] if self._model.format1_lessons else []
-        body = features.bodies.item(index) - features.bounds.item(index)
-        example = Example(features.of(index), body, features.sources.item(index))
+        start, stop = features.bounds.item(index), features.bounds.item(index + 1)
+        example = Example(features.ids[start:stop], features.bodies.item(index) - start, features.sources.item(index))
         return self._model.teach(features.identities[index], example, teaching, format1_keys)
 
     def warm_up(self) -> None:
@@ -208,7 +208,6 @@ class Classifier:
         words = " ".join(map(str, range(10, 10_000)))  # enough to make the counts grow
         scratch.learn_many([(words, "a"), ("two", "b"), ("three", "b")])
         scratch.learn_many([("two", "a"), ("three", "a")], user="c")
-        scratch.classify_many(["two", "three"])
         scratch.explain("two", user="c")
         if self._model.format1_lessons:
             self.verdicts(self.extract([b"two"]))

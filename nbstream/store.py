@@ -161,7 +161,7 @@ class Checkpoint:
         try:
             draft.touch(mode=0o600)
             with closing(self._connect(draft)) as database:
-                database.executescript(_SCHEMA)
+                database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
                 _write(database, [], snapshot.lessons, summary)
             draft.replace(self.file)
         finally:

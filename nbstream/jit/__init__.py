@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
 
 
 def brief_kernel(function: Function) -> Function:
-    """A kernel that keeps the GIL: it is done in microseconds, and getting the GIL back can take milliseconds."""
+    """A kernel that keeps the GIL: it is done sooner than it would get the GIL back."""
     return _compile(function, _OPTIONS | {"nogil": False})
 
 

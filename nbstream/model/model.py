@@ -115,8 +115,8 @@ class Model:
                 changes += self._decide(message, example, teaching._replace(occurrence=occurrence), ())
         if not changes:
             return []
-        reviewed = [self._review(key) for key in self._reviews.due(teaching.scope, teaching.by, teaching.label)]
-        return changes + reviewed + self.expire()
+        changes += map(self._review, self._reviews.due(teaching.scope, teaching.by, teaching.label))
+        return changes + self.expire()
 
     def edit(self, edit: Edit) -> list[Change]:
         edited = [(key, lesson, edit(lesson)) for key, lesson in self.lessons.items()]
@@ -160,16 +160,16 @@ class Model:
         earlier = self.lessons.get(held_at, BLANK)
         if label == earlier.label or (correction and any(each.correction == correction for each in earlier.decisions)):
             return []
-        labels = self.knowledge.chain(scope).labels
-        if label and label not in labels and len(labels) >= self.settings.max_classes:
-            raise LabelError(f"the model already has {len(labels)} classes, which is model.max_classes")
+        if label and label not in self.knowledge.scopes.taught[SHARED].lessons:
+            self._check_room_for_class(label, scope)
         if earlier is not BLANK:
             self.put(held_at, None)
         sketch = earlier.sketch or (_sketch(example) if scope.user is not None and self.recalls_messages else b"")
         if earlier.features:  # the earlier decisions, which a rollback may bring back, were made on these
             example = Example(stored_features(earlier), earlier.body or example.body)
-        weight, risen, *rest = self._weigh(example, label, scope, sketch)
-        decisions = earlier.followed_by(Decision(label, weight, now(), by, correction, risen, author, *rest))
+        weight, risen, quorum, pull, reviews = self._weigh(example, label, scope, sketch)
+        decision = Decision(label, weight, now(), by, correction, risen, author, quorum, pull, reviews)
+        decisions = earlier.followed_by(decision)
         kept = earlier.features or (example.features.tobytes() if weight or risen else b"")
         written, body = self._next_time(earlier.written), example.body if kept else 0
         self.put(key, lesson := Lesson(decisions, kept, self.writer_id, written, scope, message, sketch, body))
@@ -177,6 +177,11 @@ class Model:
         if held_at != key:
             changes.append(self._write(held_at, BLANK, earlier.written))
         return changes
+
+    def _check_room_for_class(self, label: str, scope: Scope) -> None:
+        labels = self.knowledge.chain(scope).labels
+        if label not in labels and len(labels) >= self.settings.max_classes:
+            raise LabelError(f"the model already has {len(labels)} classes, which is model.max_classes")
 
     def _count(self, key: int, lesson: Lesson, sign: int) -> None:
         self.lesson_bytes += sign * lesson.size
@@ -187,9 +192,10 @@ class Model:
     def _weigh(self, example: Example, label: str | None, scope: Scope, sketch: bytes) -> Weights:
         if label is None or not self.recalls_messages:
             return Weights(int(label is not None))
+        features, body, _ = example
         if sketch:
-            return weigh_report(self.knowledge, scope, *example[:2], label, np.frombuffer(sketch, np.uint64))
-        return weigh(self.knowledge, scope, *example[:2], label)
+            return weigh_report(self.knowledge, scope, features, body, label, np.frombuffer(sketch, np.uint64))
+        return weigh(self.knowledge, scope, features, body, label)
 
     def _review(self, key: int) -> Change:
         lesson = self.lessons[key]

@@ -51,19 +51,28 @@ class Chain:
 
     def __init__(self, links: Sequence[Taught], made: int) -> None:
         self.links, self.made = links, made
-        self.labels = tuple(dict.fromkeys(label for link in links for label in sorted(link.labels)))
-        self.label_set = frozenset(self.labels)
-        rows = list(enumerate(self.labels))
-        tables = [[(row, link.counts[label]) for row, label in rows if label in link.counts] for link in links]
-        self.shared, self.own = tables[0], [table for below in tables[1:] for table in below]
-        totals, weights = [0] * len(rows), [0] * len(rows)
-        for row, counts in self.shared + self.own:
-            totals[row] += counts.total
-            weights[row] += counts.weight
+        rows: dict[str, int] = {}
+        self.shared: list[tuple[int, Counts]] = []  # each table, after its row
+        self.own: list[tuple[int, Counts]] = []
+        totals, weights = [], []
+        for link in links:  # nearly each lesson with a weight makes a new chain, so this takes one pass
+            for label in sorted(link.labels):
+                if (row := rows.setdefault(label, len(rows))) == len(totals):
+                    totals.append(0)
+                    weights.append(0)
+                if counts := link.counts.get(label):
+                    (self.shared if link is links[0] else self.own).append((row, counts))
+                    totals[row] += counts.total
+                    weights[row] += counts.weight
+        self.labels, self.label_set = tuple(rows), frozenset(rows)
         self.sizes = np.array([len(rows), *totals, *weights], np.float64)  # in this form, for kernels
         self.size_bytes = self.sizes.tobytes()  # which are quicker to join
         self.is_trained = len(rows) - weights.count(0) >= 2  # one class alone gives nothing to choose between
         self.cache: Any = None  # for the scorer
+
+    @property
+    def is_outdated(self) -> bool:
+        return any([link.changed > self.made for link in self.links])  # noqa: C419
 
     @property
     def totals(self) -> Array:
@@ -102,8 +111,7 @@ class Scopes:
             if above.label_set.issuperset(last.lessons):
                 return above
         chain = last.chain
-        changed = max(links[0].changed, links[len(links) // 2].changed, last.changed)  # there are three at most
-        if chain is None or chain.made < changed or chain.links != links:
+        if chain is None or chain.links != links or (chain.made < self._clock and chain.is_outdated):
             chain = last.chain = Chain(links, self._clock)
         return chain
 
@@ -129,10 +137,10 @@ class Scopes:
         self._close(taught, digest, has_changed=True)
 
     def open(self, scope: Scope) -> Taught:
-        if scope not in self.taught:
-            self.taught[scope] = Taught(scope)
+        if (taught := self.taught.get(scope)) is None:
+            taught = self.taught[scope] = Taught(scope)
             self.users[scope.tenant] += scope.user is not None
-        return self.taught[scope]
+        return taught
 
     def _measure(self, counts: Counts, sign: int) -> None:
         self.entries += sign * counts.entries

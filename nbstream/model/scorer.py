@@ -33,8 +33,8 @@ class Counted(NamedTuple):
 
     @staticmethod
     def one(features: Array, body: int, chain: Chain) -> "Counted":
-        edges = np.array([0, len(features), min(body, len(features))])
-        return Counted.of(features, edges[:2], edges[2:], [chain], len(chain.labels))
+        edges = np.array((0, size := len(features), min(body, size)))
+        return Counted.of(features, edges[:2], edges[2:], (chain,), len(chain.labels))
 
 
 class Scored(NamedTuple):

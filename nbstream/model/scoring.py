@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbstream.jit import Array, brief_kernel, helper, kernel
+from nbstream.jit import Array, brief_kernel, helper
 from nbstream.model.scorer import Counted, Scored
 
 _SMOOTHING = np.float32(3.5)
@@ -60,24 +60,13 @@ class MailScorer:
         scores, factors = np.empty((len(chains), len(counts))), np.zeros((len(chains), 3))
         terms = np.empty(counts.shape, np.int32)
         by_feature, by_class = np.empty((3, longest), np.float32), np.empty((3, len(counts)))
-        score = _score_one if len(chains) == 1 else _score_many
-        score(features, bounds, bodies, counts, sizes, scores, terms, factors, by_feature, by_class)
+        _score(features, bounds, bodies, counts, sizes, scores, terms, factors, by_feature, by_class)
         return Scored(scores, terms, factors)
 
 
 @brief_kernel
-def _score_one(*arrays: Array) -> None:
-    _score(_Batch(*arrays))  # Python hands over plain arrays several times faster than a named tuple
-
-
-@kernel
-def _score_many(*arrays: Array) -> None:
-    _score(_Batch(*arrays))
-
-
-@helper
-def _score(batch: _Batch) -> None:
-    at = 0
+def _score(*arrays: Array) -> None:
+    batch, at = _Batch(*arrays), 0  # Python hands over plain arrays several times faster than a named tuple
     for message in range(len(batch.scores)):
         labels = int(batch.sizes[at])
         totals, weights = batch.sizes[at + 1 : at + 1 + labels], batch.sizes[at + 1 + labels : at + 1 + 2 * labels]
