@@ -6,10 +6,11 @@ ENV PATH=/opt/nbstream/bin:$PATH NUMBA_CPU_NAME=generic
 COPY pyproject.toml constraints.txt README.md /src/
 COPY nbstream /src/nbstream
 RUN python -m venv /opt/nbstream && /opt/nbstream/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
-# Every kernel: those of each mode, the one for lessons of format 1, and Kafka's.
+# Every kernel: those of each mode, the one for lessons of format 1, Kafka's, and the one for reports.
 RUN /opt/nbstream/bin/python -I -c "from nbstream import Classifier as C; C().warm_up(); C('bernoulli').warm_up()"
 RUN /opt/nbstream/bin/python -I -c "from nbstream import Classifier as C; C().extract([b'text']).format1_keys"
 RUN /opt/nbstream/bin/python -I -c "from nbstream.kafka import batch; batch.warm_up()"
+RUN /opt/nbstream/bin/python -I -c "from nbstream.mail import reports; reports.warm_up()"
 RUN install -d -o 10001 -g 10001 -m 700 /var/lib/nbstream
 
 ENV NBSTREAM_MODEL__DIR=/var/lib/nbstream/model NBSTREAM_HTTP__HOST=0.0.0.0

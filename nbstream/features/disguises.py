@@ -80,7 +80,7 @@ def _rewrite(given: _Arrays, old_bounds: Array, bounds: Array) -> bool:
             if entry & KIND <= LATIN:
                 at = after
                 continue
-            while segment_end < at:
+            while segment_end < at:  # most messages have no suspect, so only now are segments told apart
                 segment, segment_end = segment_end, find(text, segment_end + 1, end, MARKER)
                 judged, foldable_end = segment + 2, _end_of_foldable(text, segment, end) if at < segment_end else 0
             start = _start_of_word(text, judged, at, table)

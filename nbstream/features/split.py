@@ -19,7 +19,8 @@ _ROW = BLOCK_CHARACTERS + 64  # the last character may stand for several
 _STEM_LENGTH = 5
 _BASE = 257
 PRIME = np.uint64(0x9E3779B97F4A7C15)
-# An ASCII letter's entry is its lower case above LETTER. So that many can be taken at once, these are by their number.
+
+# An ASCII letter's entry is its lower case above LETTER. So a run adds its own hash, and these for its length.
 _POWERS = np.array([_BASE**count % 2**64 for count in range(HASHED_BYTES + 1)], np.uint64)
 _ROLES = np.cumsum(LETTER * _POWERS) - LETTER * _POWERS
 _hash_letters = hasher(_BASE)
@@ -49,17 +50,20 @@ def hash_of(word: str) -> int:
 
 @helper
 def split(text: Array, at: int, end: int, most: int, with_stems: bool, arrays: Splitter) -> tuple[int, int]:
-    """Fill the block from up to `most` characters of words. Returns how many words, and where the rest starts."""
+    """Fill the block from up to `most` characters of words. Returns how many words, and where the rest starts.
+
+    Stems are right only `with_stems`.
+    """
     block = Splitter(
         arrays.table, window(arrays.hashes, 0, _ROW), window(arrays.indexes, 0, _ROW), window(arrays.firsts, 0, _ROW)
     )
     begin, state = at, _START
     while at < end and state[0] < most:
         base, letters = at, mark_letters(text, at, end)
-        steps = letters & ~(letters << 1) | _mark_others(text, at, end)
+        steps = letters & ~(letters << 1) | _mark_others(text, at, end)  # a bit where each starts
         while steps and state[0] < most:
             offset, steps = lowest_bit(steps), steps & steps - 1
-            state = state[0], state[1], state[2], state[3] if base + offset == at else SEPARATOR
+            state = state if base + offset == at else _after_separator(state)
             at, length = base + offset, min(lowest_bit(~letters >> offset), most - state[0])
             if length:
                 state, at = _append_letters(text, at, at + length, with_stems, block, state), at + length
@@ -67,7 +71,7 @@ def split(text: Array, at: int, end: int, most: int, with_stems: bool, arrays: S
                 state, at = _append_others(text, at, end, most, block, state)
                 steps &= -1 << min(at - base, MARKED_BYTES)
         if at < base + MARKED_BYTES and state[0] < most:
-            state, at = (state[0], state[1], state[2], SEPARATOR), min(end, base + MARKED_BYTES)
+            state, at = _after_separator(state), min(end, base + MARKED_BYTES)
     characters, words, _, _ = state
     if at < end:
         last_word = byte_at(block.indexes, byte_at(block.firsts, words - 1))
@@ -96,6 +100,11 @@ def hash_bytes(text: Array, at: int, end: int, digest: np.uint64) -> np.uint64:
     for index in range(at, end):
         digest = join(digest, np.uint64(byte_at(text, index)))
     return digest
+
+
+@helper
+def _after_separator(state: State) -> State:
+    return state[0], state[1], state[2], SEPARATOR
 
 
 @helper

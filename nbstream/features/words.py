@@ -1,18 +1,17 @@
 """The features of the mail mode: words, pairs and stems of text; words and shapes of headers; facts.
 
-A feature is a 30-bit hash above a 2-bit rank, which tells the model how much it matters.
-Each counts once in a message. Any change here that changes a hash needs a new FEATURE_VERSION.
+Any change here that changes a hash needs a new FEATURE_VERSION.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nbstream.features.dates import is_date
+from nbstream.features.sink import Sink, drop_repeats, emit, has_kept, make_room, make_sink, start_message
 from nbstream.features.source import NO_SOURCE, better_source
 from nbstream.features.split import (
     BLOCK_CHARACTERS,
-    PRIME,
     Splitter,
     hash_bytes,
     join,
@@ -22,7 +21,7 @@ from nbstream.features.split import (
     word_at,
 )
 from nbstream.jit import Array, apart, helper, kernel, mix
-from nbstream.jit.buffers import copy, store, with_room
+from nbstream.jit.buffers import store, with_room
 from nbstream.jit.simd import MARKED_BYTES, find, lowest_bit
 from nbstream.jit.views import viewed
 from nbstream.mail.headers import SUBJECT
@@ -45,7 +44,6 @@ WORD, STEM, PAIR, SHAPE = range(4)  # forms, which explanations tell apart
 # A flood of one kind of segment must leave room for the others.
 _ROOM_FOR_HEADERS, _ROOM_FOR_TEXT, _ROOM_FOR_HIDDEN, _ROOM_FOR_ASIDES = 2_000, 12_000, 13_000, 14_000
 _ROOM_FOR_FACTS, MAX_FEATURES = 15_000, 16_000
-_LEAST_ROOM, _SEEN_SLOTS = 2**10, 2**15  # between them, a message has room for one or two features a byte
 _HEADER_CHARACTERS = 240  # beyond them lie signatures and lists of recipients
 _WORDS_IN_CONTEXT = 200  # the opening says most, so only there do words also count as pairs and stems
 _SHAPE_BYTES = 256
@@ -58,15 +56,6 @@ _SHAPES = np.array(
     [ord("a") if is_letter(byte) or is_digit(byte) or byte > 127 else max(byte, SPACE) for byte in range(256)],
     np.uint64,
 )
-
-
-class Sink(NamedTuple):
-    """Where features go."""
-
-    ids: Array
-    spans: Array  # empty, or three numbers for each feature: its form, and the indexes of its first and last characters
-    seen: Array  # a hash set of the current message's features
-    distinct: Array  # one number: how many of the ids have had their repeats dropped
 
 
 class Words(NamedTuple):
@@ -97,12 +86,10 @@ def hash_words(rendered: Rendered, describable: bool) -> Hashed:
     usual = min(size + 4 * count, size // 3 + 3 * _WORDS_IN_CONTEXT * count, (MAX_FEATURES + 4) * count)
 
     def attempt(scale: int) -> Hashed:
-        ids, bounds = np.empty(scale * usual, np.uint32), np.zeros(count + 1, np.int64)
-        spans = np.empty(3 * len(ids) * describable, np.int64)
-        sink = Sink(ids, spans, np.empty(_SEEN_SLOTS, np.uint32), np.zeros(1, np.int64))
+        sink, bounds = make_sink(scale * usual, describable), np.zeros(count + 1, np.int64)
         bodies, sources = np.empty(count, np.int64), np.empty(count, np.uint64)
         _hash_messages(rendered.text, rendered.bounds, make_splitter(), sink, bounds, bodies, sources)
-        return Hashed(ids, bounds, bodies, sources, sink.spans.reshape(-1, 3))
+        return Hashed(sink.ids, bounds, bodies, sources, sink.spans.reshape(-1, 3))
 
     return with_room(attempt)
 
@@ -114,12 +101,7 @@ def _hash_messages(
     text, splitter, batch_sink, size = viewed(rendered), viewed(arrays), viewed(outputs), 0
     for message in range(len(bounds) - 1):
         start, end, first = text_bounds[message], text_bounds[message + 1], size
-        slots = 2 * _LEAST_ROOM
-        while slots < min(2 * (end - start), _SEEN_SLOTS):
-            slots *= 2
-        sink, room = Sink(batch_sink.ids, batch_sink.spans, batch_sink.seen[:slots], batch_sink.distinct), slots // 2
-        for slot in range(len(sink.seen)):
-            store(sink.seen, slot, 0)
+        sink, room = start_message(batch_sink, end - start)
         context, source, resume = _WORDS_IN_CONTEXT, NO_SOURCE, start
         for turn in range(_HEADERS, _ALTERNATIVES + 1):
             if turn == _CONTENT:
@@ -139,9 +121,9 @@ def _hash_messages(
                 elif kind not in (FACT, FIELD):
                     size, context = _hash_text(text, at, stop, kind, context, limit, splitter, sink, size)
                 else:
-                    size = _hash_fact(text, at, stop, kind, limit, sink, _make_room(limit, sink, size))
+                    size = _hash_fact(text, at, stop, kind, limit, sink, size)
                 at = stop
-            size = _drop_repeats(sink, size)
+            size = drop_repeats(sink, size)
         store(bounds, message + 1, size)
         store(sources, message, source[1])
 
@@ -161,7 +143,7 @@ def _room_for(kind: int, name: int) -> int:
 def _hash_text(
     text: Array, at: int, end: int, kind: int, context: int, limit: int, splitter: Splitter, sink: Sink, size: int
 ) -> tuple[int, int]:
-    previous, size = (_NOTHING, at), _make_room(limit, sink, size)
+    previous, size = (_NOTHING, at), make_room(limit, sink, size)
     while at < end and size < limit:
         count, at = split(text, at, end, BLOCK_CHARACTERS, kind == TEXT and context > 0, splitter)
         index = 0
@@ -173,7 +155,7 @@ def _hash_text(
                 context -= taken
             else:
                 size = _emit_alone(words, kind, sink, size)
-            index, size = words.stop, _make_room(limit, sink, size)
+            index, size = words.stop, make_room(limit, sink, size)
     return size, context
 
 
@@ -181,25 +163,26 @@ def _hash_text(
 def _hash_header(
     text: Array, at: int, end: int, name: int, limit: int, splitter: Splitter, sink: Sink, size: int
 ) -> int:
-    salt, size = mix(np.uint64(name)), _make_room(limit, sink, size)
+    salt, size = mix(np.uint64(name)), make_room(limit, sink, size)
     if size >= limit:
         return size
-    size = _make_room(limit, sink, _emit(_hash_shape(text, at, end, salt), NORMAL, SHAPE, at, end - 1, sink, size))
+    size = make_room(limit, sink, emit(_hash_shape(text, at, end, salt), NORMAL, SHAPE, at, end - 1, sink, size))
     count, _ = split(text, at, end, BLOCK_CHARACTERS if name == SUBJECT else _HEADER_CHARACTERS, False, splitter)
     index, previous = 0, (_NOTHING, at)
     while index < count and size < limit:
         words = Words(text, end, splitter, index, min(count, index + _words_that_fit(limit, size)))
         size, previous = _emit_of_header(words, salt, name == SUBJECT, previous, sink, size)
-        index, size = words.stop, _make_room(limit, sink, size)
+        index, size = words.stop, make_room(limit, sink, size)
     return size
 
 
 @helper
 def _hash_fact(text: Array, at: int, end: int, kind: int, limit: int, sink: Sink, size: int) -> int:
+    size = make_room(limit, sink, size)
     if size >= limit:
         return size
     digest = hash_bytes(text, at, end, np.uint64(kind))
-    return _emit(digest, HEAVY if kind == FIELD else STRONG, WORD, at, end - 1, sink, size)
+    return emit(digest, HEAVY if kind == FIELD else STRONG, WORD, at, end - 1, sink, size)
 
 
 @helper
@@ -215,9 +198,9 @@ def _emit_in_context(words: Words, previous: Word, sink: Sink, size: int) -> tup
     for index in range(words.start, words.stop):
         word, stem, first, last = word_at(words.splitter, index)
         if not is_date(word, words.text, first, last, words.end):
-            size = _emit(word, NORMAL, WORD, first, last, sink, size)
-            size = _emit(stem, STRONG, STEM, first, last, sink, size) - (stem == 0)
-            size = _emit(join(previous[0], word), LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
+            size = emit(word, NORMAL, WORD, first, last, sink, size)
+            size = emit(stem, STRONG, STEM, first, last, sink, size) - (stem == 0)
+            size = emit(join(previous[0], word), LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
             previous, taken = (word, first), taken + 1
     return size, previous, taken
 
@@ -227,9 +210,9 @@ def _emit_alone(words: Words, kind: int, sink: Sink, size: int) -> int:
     salt, rank = (_NOTHING, NORMAL) if kind == TEXT else (mix(np.uint64(kind)), LIGHT)
     for index in range(words.start, words.stop):
         word, _, first, last = word_at(words.splitter, index)
-        is_in_text = kind == ALTERNATIVE and byte_at(sink.seen, _slot_of(_feature(word, NORMAL), sink.seen)) != 0
+        is_in_text = kind == ALTERNATIVE and has_kept(sink, word, NORMAL)
         if not is_date(word, words.text, first, last, words.end):
-            size = _emit(word + salt, rank, WORD, first, last, sink, size) - is_in_text
+            size = emit(word + salt, rank, WORD, first, last, sink, size) - is_in_text
     return size
 
 
@@ -240,11 +223,11 @@ def _emit_of_header(
     for index in range(words.start, words.stop):
         word, _, first, last = word_at(words.splitter, index)
         if not is_date(word, words.text, first, last, words.end):
-            size = _emit(word + salt, HEAVY if is_subject else STRONG, WORD, first, last, sink, size)
+            size = emit(word + salt, HEAVY if is_subject else STRONG, WORD, first, last, sink, size)
             pair = join(previous[0], word) + salt
-            size = _emit(pair, HEAVY if is_subject else LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
+            size = emit(pair, HEAVY if is_subject else LIGHT, PAIR, previous[1], last, sink, size) - (previous[0] == 0)
             if is_subject:  # what the text has taught holds here too
-                size = _emit(word, NORMAL, WORD, first, last, sink, size)
+                size = emit(word, NORMAL, WORD, first, last, sink, size)
             previous = word, first
     return size, previous
 
@@ -256,57 +239,8 @@ def _hash_shape(text: Array, at: int, end: int, digest: np.uint64) -> np.uint64:
     end, previous = min(trim_spaces(text, at, end), start + _SHAPE_BYTES), _NOTHING
     for base in range(start, end, MARKED_BYTES):
         letters = mark_letters(text, base, end)
-        steps = ~(-1 << min(end - base, MARKED_BYTES)) & ~(letters & letters << 1)
+        steps = ~(-1 << min(end - base, MARKED_BYTES)) & ~(letters & letters << 1)  # all but a word's later letters
         while steps:
             shape, steps = _SHAPES[np.uint64(byte_at(text, base + lowest_bit(steps)))], steps & steps - 1
             digest, previous = digest if shape == previous else digest * np.uint64(33) + shape, shape
     return digest
-
-
-@helper
-def _feature(digest: np.uint64, rank: int) -> Any:
-    return np.int64(digest * PRIME >> np.uint64(34)) << 2 | rank
-
-
-@helper
-def _slot_of(feature: int, seen: Array) -> int:
-    """The slot that holds a feature, or else the empty one that would."""
-    slot = feature >> 2 & len(seen) - 1
-    while min(byte_at(seen, slot), byte_at(seen, slot) ^ feature):  # neither empty nor ours, in one branch
-        slot = slot + 1 & len(seen) - 1
-    return slot
-
-
-@helper
-def _emit(digest: np.uint64, rank: int, form: int, first: int, last: int, sink: Sink, size: int) -> int:
-    """Append a feature, which may be a repeat."""
-    store(sink.ids, size, _feature(digest, rank))
-    if len(sink.spans):
-        store(sink.spans, 3 * size, form)
-        store(sink.spans, 3 * size + 1, first)
-        store(sink.spans, 3 * size + 2, last)
-    return size + 1
-
-
-@helper
-def _make_room(limit: int, sink: Sink, size: int) -> int:
-    """Repeats take no room, but dropping them is quicker in bulk, so that waits until they would matter."""
-    return size if size < limit else _drop_repeats(sink, size)
-
-
-@apart
-def _drop_repeats(sink: Sink, end: int) -> int:
-    """Returns the new size. The feature 0 goes too."""
-    ids, spans, seen, distinct = sink
-    size = byte_at(distinct, 0)
-    for index in range(size, end):
-        feature = byte_at(ids, index)
-        slot = _slot_of(feature, seen)
-        is_new = byte_at(seen, slot) != feature
-        store(seen, slot, feature)
-        store(ids, size, feature)
-        if len(spans):
-            copy(spans, 3 * index, 3 * index + 3, spans, 3 * size)
-        size += is_new
-    store(distinct, 0, size)
-    return size

@@ -17,17 +17,15 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from nbstream.jit import Array
-from nbstream.jit.views import is_contiguous, least, start_and_length
+from nbstream.jit.instructions import BYTE, WORD, Code, Range, declare
+from nbstream.jit.instructions import MARKED_BYTES as MARKED_BYTES
+from nbstream.jit.instructions import VECTOR_BYTES as VECTOR_BYTES
+from nbstream.jit.views import least
 
-VECTOR_BYTES = 64
-MARKED_BYTES = VECTOR_BYTES - 1  # a bit for each still makes a positive number
 HASHED_BYTES, COUNTED_ITEMS = 16, 8
 _SPACE, _CAPITALS = 32, (ord("A"), ord("Z"))
-_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
-_VECTOR = ir.VectorType(_BYTE, VECTOR_BYTES)
 
 Reader = Callable[[Array, int, int], int]
-Range = tuple[int, int]  # of bytes, with both its ends
 
 
 def find(data: Array, at: int, end: int, byte: int) -> int:
@@ -50,7 +48,7 @@ def range_finder(*ranges: Range) -> Reader:
     def find_any(data: Array, at: int, end: int) -> int:
         return next((index for index in range(at, end) if data[index] in members), end)
 
-    _declare(find_any, lambda code, at, end: code.search(at, end, lambda at: code.is_in(code.load(at), ranges)))
+    declare(find_any, lambda code, at, end: code.search(at, end, lambda at: code.is_in(code.load(at), ranges)))
     return find_any
 
 
@@ -61,19 +59,19 @@ def sequence_finder(*wanted: bytes) -> Reader:
     def find_sequence(data: Array, at: int, end: int) -> int:
         return found.start() if (found := pattern.search(data.data, at, end)) else end
 
-    def generate(code: "_Code", start: Any, end: Any) -> Any:
+    def generate(code: Code, start: Any, end: Any) -> Any:
         builder = code.builder
 
         def starts(at: Any) -> Any:
             vector, inside = code.load(at), code.bits_before(end, at)
             places = {byte: builder.and_(code.is_in(vector, _cases(byte)), inside) for byte in b"".join(wanted)}
-            runs = ([builder.lshr(places[byte], _WORD(index)) for index, byte in enumerate(run)] for run in wanted)
+            runs = ([builder.lshr(places[byte], WORD(index)) for index, byte in enumerate(run)] for run in wanted)
             bits = functools.reduce(builder.or_, (functools.reduce(builder.and_, run) for run in runs))
-            return builder.and_(bits, _WORD(2**step - 1))
+            return builder.and_(bits, WORD(2**step - 1))
 
         return code.search(start, end, starts, step := MARKED_BYTES - longest + 1)
 
-    _declare(find_sequence, generate)
+    declare(find_sequence, generate)
     return find_sequence
 
 
@@ -84,10 +82,10 @@ def marker(*ranges: Range) -> Reader:
     def mark(data: Array, at: int, end: int) -> int:
         return sum(1 << index - at for index in range(at, min(end, at + MARKED_BYTES)) if data[index] in members)
 
-    def generate(code: "_Code", at: Any, end: Any) -> Any:
+    def generate(code: Code, at: Any, end: Any) -> Any:
         return code.builder.and_(code.is_in(code.load(at), ranges), code.bits_before(end, at))
 
-    _declare(mark, generate)
+    declare(mark, generate)
     return mark
 
 
@@ -112,16 +110,16 @@ def hasher(base: int) -> Callable[[Array, int, int], np.uint64]:
         digits = data[at:end].tobytes().lower()
         return np.uint64(sum(map(operator.mul, digits, weights[HASHED_BYTES - len(digits) :])) % 2**64)
 
-    def generate(code: "_Code", at: Any, end: Any) -> Any:
-        builder, narrow, wide = code.builder, ir.VectorType(_BYTE, HASHED_BYTES), ir.VectorType(_WORD, HASHED_BYTES)
+    def generate(code: Code, at: Any, end: Any) -> Any:
+        builder, narrow, wide = code.builder, ir.VectorType(BYTE, HASHED_BYTES), ir.VectorType(WORD, HASHED_BYTES)
         digits = code.load(at, narrow, HASHED_BYTES)
         are_capitals = builder.bitcast(code.is_in(digits, [_CAPITALS]), ir.VectorType(ir.IntType(1), HASHED_BYTES))
         digits = builder.select(are_capitals, builder.or_(digits, narrow(_SPACE)), digits)
-        first_weight = builder.sub(_WORD(HASHED_BYTES), builder.sub(end, at))
+        first_weight = builder.sub(WORD(HASHED_BYTES), builder.sub(end, at))
         products = builder.mul(builder.zext(digits, wide), code.load_constants(weights, first_weight, wide))
-        return code.call(f"llvm.vector.reduce.add.v{HASHED_BYTES}i64", _WORD, products)
+        return code.call(f"llvm.vector.reduce.add.v{HASHED_BYTES}i64", WORD, products)
 
-    _declare(hash_digits, generate, result=types.uint64)
+    declare(hash_digits, generate, result=types.uint64)
     return hash_digits
 
 
@@ -142,138 +140,33 @@ def _members(ranges: Iterable[Range]) -> set[int]:
     return {byte for first, last in ranges for byte in range(first, last + 1)}
 
 
-class _Code:
-    """Writes the instructions that read one array."""
-
-    def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
-        self._context, self.builder = context, builder
-        self._start, self._length = start_and_length(context, builder, kind, array)
-
-    def load(self, at: Any, kind: Any = _VECTOR, size: int = VECTOR_BYTES) -> Any:
-        """Near the array's end it loads a copy, filled up with zeros."""
-        builder = self.builder
-        if self._context.enable_boundscheck:  # only the start can be wrong
-            cgutils.do_boundscheck(self._context, builder, least(builder, at, _WORD(0)), _WORD(1))
-        if not hasattr(builder, "copy_of_end"):
-            with builder.goto_entry_block():
-                builder.copy_of_end = builder.alloca(_BYTE, VECTOR_BYTES)
-        address, left, before = self.address(at, _BYTE), builder.sub(self._length, at), builder.block
-        with builder.if_then(builder.icmp_signed("<", left, _WORD(size)), likely=False):
-            builder.store(_VECTOR(0), builder.bitcast(builder.copy_of_end, _VECTOR.as_pointer()), align=1)
-            cgutils.raw_memcpy(builder, builder.copy_of_end, address, self.unless_empty(left, left), 1)
-            copied = builder.block
-        source = builder.phi(address.type)
-        source.add_incoming(address, before)
-        source.add_incoming(builder.copy_of_end, copied)
-        return builder.load(builder.bitcast(source, kind.as_pointer()), align=1, typ=kind)
-
-    def load_whole(self, at: Any, kind: Any) -> Any:
-        if self._context.enable_boundscheck:
-            cgutils.do_boundscheck(
-                self._context, self.builder, self.builder.add(at, _WORD(kind.count - 1)), self._length
-            )
-        return self.builder.load(self.address(at, kind), align=1, typ=kind)
-
-    def address(self, at: Any, kind: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(self._start, [at]), kind.as_pointer())
-
-    def bits_before(self, end: Any, at: Any) -> Any:
-        length = least(self.builder, self.builder.sub(end, at), _WORD(MARKED_BYTES))
-        return self.unless_empty(length, self.builder.not_(self.builder.shl(_WORD(-1), length)))
-
-    def load_constants(self, numbers: list[int], at: Any, kind: Any) -> Any:
-        table = cgutils.global_constant(self.builder, "constants", ir.ArrayType(_WORD, len(numbers))(numbers))
-        address = self.builder.bitcast(self.builder.gep(table, [_WORD(0), at]), kind.as_pointer())
-        return self.builder.load(address, align=8, typ=kind)
-
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
-
-    def is_in(self, vector: Any, ranges: Iterable[Range]) -> Any:
-        builder, kind = self.builder, vector.type
-        inside = (builder.icmp_unsigned("<=", builder.sub(vector, kind(low)), kind(high - low)) for low, high in ranges)
-        return builder.bitcast(functools.reduce(builder.or_, inside), ir.IntType(kind.count))
-
-    def repeated(self, value: Any, count: int) -> Any:
-        kind, index = ir.VectorType(value.type, count), cgutils.int32_t
-        first = self.builder.insert_element(kind(ir.Undefined), value, index(0))
-        return self.builder.shuffle_vector(first, kind(ir.Undefined), ir.VectorType(index, count)(None))
-
-    def unless_empty(self, length: Any, value: Any) -> Any:
-        return self.builder.select(self.builder.icmp_signed(">", length, _WORD(0)), value, _WORD(0))
-
-    def search(self, start: Any, end: Any, test: Callable[[Any], Any], step: int = VECTOR_BYTES) -> Any:
-        builder = self.builder
-        entry, turn, load, done = builder.block, *(builder.append_basic_block() for _ in range(3))
-        builder.branch(turn)
-        builder.position_at_end(turn)
-        at = builder.phi(_WORD)
-        builder.cbranch(builder.icmp_signed("<", at, end), load, done)
-
-        builder.position_at_end(load)
-        bits = test(at)
-        found, following = builder.add(at, builder.cttz(bits, cgutils.false_bit)), builder.add(at, _WORD(step))
-        loaded = builder.block
-        builder.cbranch(builder.icmp_signed("==", bits, _WORD(0)), turn, done)
-        at.add_incoming(start, entry)
-        at.add_incoming(following, loaded)
-
-        builder.position_at_end(done)
-        index = builder.phi(_WORD)
-        index.add_incoming(end, turn)
-        index.add_incoming(found, loaded)
-        return least(builder, index, end)
+def _find(code: Code, at: Any, end: Any, byte: Any) -> Any:
+    builder, wanted = code.builder, code.repeated(code.builder.trunc(byte, BYTE), VECTOR_BYTES)
+    return code.search(at, end, lambda at: builder.bitcast(builder.icmp_unsigned("==", code.load(at), wanted), WORD))
 
 
-def _find(code: _Code, at: Any, end: Any, byte: Any) -> Any:
-    builder, wanted = code.builder, code.repeated(code.builder.trunc(byte, _BYTE), VECTOR_BYTES)
-    return code.search(at, end, lambda at: builder.bitcast(builder.icmp_unsigned("==", code.load(at), wanted), _WORD))
-
-
-def _read_word(code: _Code, at: Any, end: Any) -> Any:
-    builder, word = code.builder, code.load(at, _WORD, 8)
-    length = least(builder, builder.sub(end, at), _WORD(8))
-    mask = builder.lshr(_WORD(-1), builder.sub(_WORD(64), builder.mul(length, _WORD(8))))
+def _read_word(code: Code, at: Any, end: Any) -> Any:
+    builder, word = code.builder, code.load(at, WORD, 8)
+    length = least(builder, builder.sub(end, at), WORD(8))
+    mask = builder.lshr(WORD(-1), builder.sub(WORD(64), builder.mul(length, WORD(8))))
     return code.unless_empty(length, builder.and_(word, mask))
 
 
-def _count_below(code: _Code, at: Any, limit: Any) -> Any:
-    builder, numbers = code.builder, code.load_whole(at, ir.VectorType(_WORD, COUNTED_ITEMS))
+def _count_below(code: Code, at: Any, limit: Any) -> Any:
+    builder, numbers = code.builder, code.load_whole(at, ir.VectorType(WORD, COUNTED_ITEMS))
     are_below = builder.icmp_unsigned("<", numbers, code.repeated(limit, COUNTED_ITEMS))
-    return builder.ctpop(builder.zext(builder.bitcast(are_below, ir.IntType(COUNTED_ITEMS)), _WORD))
+    return builder.ctpop(builder.zext(builder.bitcast(are_below, ir.IntType(COUNTED_ITEMS)), WORD))
 
 
-def _prefetch(code: _Code, index: Any) -> Any:
+def _prefetch(code: Code, index: Any) -> Any:
     flags = map(cgutils.int32_t, (0, 3, 1))  # to read, into every cache, as data
-    code.call("llvm.prefetch.p0", ir.VoidType(), code.address(index, _BYTE), *flags)
-    return _WORD(0)
+    code.call("llvm.prefetch.p0", ir.VoidType(), code.address(index, BYTE), *flags)
+    return WORD(0)
 
 
-def _declare(
-    function: Callable[..., Any],
-    generate: Callable[..., Any],
-    item: Any = types.uint8,
-    number: Any = types.int64,
-    result: Any = None,
-) -> None:
-    """The function takes an array of `item`, and then numbers; it returns one."""
-    numbers = [number] * (function.__code__.co_argcount - 1)
-
-    @functools.wraps(function, assigned=())  # numba reads the parameters
-    def signature(array: Any, *_: Any) -> Any:
-        return (result or number)(array, *numbers) if is_contiguous(array) and array.dtype == item else None
-
-    @lower_builtin(function, types.Any, *numbers)  # type: ignore[untyped-decorator]
-    def lowering(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return generate(_Code(context, builder, signature.args[0], arguments[0]), *arguments[1:])
-
-    type_callable(function)(lambda _: signature)
-
-
-_declare(find, _find)
-_declare(read_word, _read_word)
-_declare(count_below, _count_below, types.uint64, types.uint64)
-_declare(prefetch, _prefetch, types.uint64, types.uint64)
+declare(find, _find)
+declare(read_word, _read_word)
+declare(count_below, _count_below, types.uint64, types.uint64)
+declare(prefetch, _prefetch, types.uint64, types.uint64)
 type_callable(lowest_bit)(lambda _: lambda bits: types.int64(types.int64))
 lower_builtin(lowest_bit, types.int64)(lambda _, builder, __, bits: builder.cttz(*bits, cgutils.false_bit))

@@ -174,6 +174,7 @@ class ConsumerLoop:
                     await self._publish_finished(progress, working)
                     if time.monotonic() >= self._committed_at + self._commit_seconds:
                         await self._commit(progress)
+                progress.forget_own_attempts()
                 await self._commit(progress)
             finally:
                 await _cancel([reading, *(work.outputs for work in working)])

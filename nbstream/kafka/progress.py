@@ -83,9 +83,12 @@ class Progress:
             await commit_offsets(self._cluster, self._assignment, changes)
         self._committed, self._is_sure = self._committed | changes, True
 
+    def forget_own_attempts(self) -> None:
+        self.attempts = dict(self.failed_attempts)
+
     async def withdraw_attempts(self) -> None:
         """For when the work ends through no fault of the records. It may fail, and so leave them under suspicion."""
-        self.attempts = dict(self.failed_attempts)
+        self.forget_own_attempts()
         changes = self._changes({partition: committed.offset for partition, committed in self._committed.items()})
         if changes and self._is_sure:
             with contextlib.suppress(ClusterError, *RETRIABLE_ERRORS):

@@ -2,7 +2,7 @@
 
 from nbstream.jit import Array, helper
 from nbstream.jit.buffers import copy, store
-from nbstream.jit.simd import VECTOR_BYTES, find
+from nbstream.jit.simd import find
 from nbstream.mail.buffers import Buffers, room_in
 from nbstream.mail.facts import write_fact
 from nbstream.mail.header_text import read_parameter, write_header_text
@@ -52,7 +52,7 @@ def write_attachment(head: Head, buffers: Buffers) -> int:
     if length == 0:
         return NO_NAME
     # The scratch holds the name as it came, room for the decoding, and the name as it reads.
-    start = 2 * length + VECTOR_BYTES
+    start = 2 * length
     stop = write_header_text(scratch, 0, length, codec, scratch[length:start], scratch, start)
     if stop - start <= room_in(names):
         size = start_segment(FILENAME, names.out, byte_at(names.filled, 0))

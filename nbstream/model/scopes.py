@@ -54,7 +54,7 @@ class Chain:
         rows: dict[str, int] = {}
         self.shared: list[tuple[int, Counts]] = []  # each table, after its row
         self.own: list[tuple[int, Counts]] = []
-        totals, weights = [], []
+        totals, weights = list[int](), list[int]()
         for link in links:  # nearly each lesson with a weight makes a new chain, so this takes one pass
             for label in sorted(link.labels):
                 if (row := rows.setdefault(label, len(rows))) == len(totals):

@@ -103,6 +103,17 @@ def test_a_batch_that_outlasts_the_session_is_done_once(pipeline):
     assert daemon.log.count("partitions assigned") == 2  # once for each group
 
 
+def test_a_clean_stop_in_a_backlog_casts_no_suspicion_on_the_records_after_it(pipeline):
+    pipeline.create("input")
+    ids = pipeline.send([b"Message-ID: <poison>\n\n", *[b"mail"] * 6000])
+    daemon = pipeline.start(command=sabotaged("poison-is-slow")).ready()
+    daemon.stop()
+    assert not pipeline.is_committed("input")
+    successor = pipeline.start().ready()
+    assert_answered_once(pipeline, ids)
+    assert "did not end" not in successor.log
+
+
 def test_a_consumer_that_stands_still_is_replaced(pipeline):
     daemon = pipeline.start(command=sabotaged("reader-hangs"), kafka__session_timeout_seconds=1).ready()
     pipeline.classify(b"hello")
