@@ -148,7 +148,6 @@ class Connection:
             dead_letters.report_gap,
             metrics.rewinds.inc,
             has_run_before=has_verdicts,
-            max_records=1000,
             rest_seconds=0.2,
             assignor=CORRECTIONS_ASSIGNOR,
         )
