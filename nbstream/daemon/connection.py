@@ -132,7 +132,7 @@ class Connection:
             metrics.rewinds.inc,
             has_run_before=has_verdicts,
             max_records=128 if config.verdicts.explain else 1000,  # as many as the event loop scores in a few ms
-            batches_at_once=WORKERS + 1,
+            batches_at_once=WORKERS + 2,  # and one that is being scored, and one that waits
             commit_seconds=1,
         )
         alone = asyncio.Lock()

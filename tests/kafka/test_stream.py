@@ -105,7 +105,7 @@ def test_a_batch_that_outlasts_the_session_is_done_once(pipeline):
 
 def test_a_clean_stop_in_a_backlog_casts_no_suspicion_on_the_records_after_it(pipeline):
     pipeline.create("input")
-    ids = pipeline.send([b"Message-ID: <poison>\n\n", *[b"mail"] * 6000])
+    ids = pipeline.send([b"Message-ID: <poison>\n\n", *[b"mail"] * 15_000])
     daemon = pipeline.start(command=sabotaged("poison-is-slow")).ready()
     daemon.stop()
     assert not pipeline.is_committed("input")
