@@ -1,8 +1,6 @@
 """Checkpoints: a model in one SQLite file, saved in one transaction and checked when it is loaded."""
 
 import dataclasses
-import itertools
-import operator
 import sqlite3
 import time
 import zlib
@@ -15,6 +13,7 @@ import orjson
 
 from nbstream.errors import ModelError
 from nbstream.features.extract import FEATURE_VERSION
+from nbstream.model.journal import Difference, Journal
 from nbstream.model.lesson import FORMAT, Lesson
 from nbstream.model.model import Model
 from nbstream.model.provenance import Provenance
@@ -41,14 +40,23 @@ class Snapshot(NamedTuple):
     def of(model: Model) -> "Snapshot":
         return Snapshot(model.settings, model.provenance.as_json(), model.lessons.copy())
 
-    def summary(self, checksum: int) -> dict[str, Any]:
-        return {
-            "feature_version": FEATURE_VERSION,
-            "settings": dataclasses.asdict(self.settings),
-            "provenance": self.provenance,
-            "lessons": len(self.lessons),
-            "checksum": checksum % _CHECKSUM_MODULUS,
-        }
+
+class Update(NamedTuple):
+    """The same, with only the lessons that differ from those of the checkpoint from which the model was opened."""
+
+    settings: ModelSettings
+    provenance: dict[str, Any]
+    differences: dict[int, Difference]
+
+    @staticmethod
+    def of(model: Model) -> "Update":
+        assert model.journal is not None
+        return Update(model.settings, model.provenance.as_json(), model.journal.differences())
+
+    def settle(self, model: Model) -> None:
+        """Once the checkpoint has it."""
+        assert model.journal is not None
+        model.journal.settle(self.differences)
 
 
 class Checkpoint:
@@ -58,8 +66,7 @@ class Checkpoint:
         self.folder = Path(folder)
         self.file = self.folder / name
         self.saved_at: float | None = None
-        self._on_disk: Snapshot | None = None
-        self._summary_on_disk: dict[str, Any] = {}
+        self._summary: dict[str, Any] = {}  # as it was last read or written
 
     @staticmethod
     def at(path: Path) -> "Checkpoint":
@@ -68,6 +75,10 @@ class Checkpoint:
 
     def exists(self) -> bool:
         return self.file.exists()
+
+    def require(self) -> None:
+        if not self.exists():
+            raise ModelError(f"there is no model in {self.folder}; make one with `nbstream train`")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -91,8 +102,7 @@ class Checkpoint:
 
     def read(self) -> Snapshot:
         """What is stored, in this format or an earlier one. Raises ModelError unless it is whole."""
-        if not self.exists():
-            raise ModelError(f"there is no model in {self.folder}; make one with `nbstream train`")
+        self.require()
         try:
             with closing(self._connect(self.file)) as database:
                 database.execute("BEGIN")
@@ -103,9 +113,8 @@ class Checkpoint:
                 raise ValueError("its lessons do not add up")
         except (sqlite3.Error, ValueError, TypeError) as error:
             raise self._unreadable(error) from None
-        self._on_disk = Snapshot(ModelSettings(**summary["settings"]), summary["provenance"], lessons)
-        self._summary_on_disk, self.saved_at = summary, self.file.stat().st_mtime
-        return self._on_disk
+        self._summary, self.saved_at = summary, self.file.stat().st_mtime
+        return Snapshot(ModelSettings(**summary["settings"]), summary["provenance"], lessons)
 
     def load(self, **changes: Any) -> Model:
         """The stored model, with any `changes` to its settings."""
@@ -119,42 +128,65 @@ class Checkpoint:
         return model
 
     def open(self, **changes: Any) -> Model:
-        """The stored model, or an empty one if none was ever saved."""
-        return self.load(**changes) if self.exists() else Model(ModelSettings(**changes))
+        """The stored model, or an empty one if none was ever saved, for a caller who will `keep` its changes."""
+        model = self.load(**changes) if self.exists() else Model(ModelSettings(**changes))
+        model.journal = Journal()
+        return model
 
     def is_current(self, model: Model) -> bool:
-        return self._on_disk == (model.settings, model.provenance.as_json(), model.lessons) and self.exists()
+        """For the model that `open` gave, as is the next."""
+        if model.journal or not (self._summary and self.exists()):
+            return False
+        stored = ModelSettings(**self._summary["settings"]), self._summary["provenance"]
+        return stored == (model.settings, model.provenance.as_json())
+
+    def keep(self, model: Model) -> None:
+        """Write whatever has changed. On ModelError, here and below, the file is as it was."""
+        if not self.is_current(model):
+            if not self.update(update := Update.of(model)):
+                self.save(Snapshot.of(model))
+            update.settle(model)
+
+    def update(self, update: Update) -> bool:
+        """Returns False, with nothing written, where the file has to be saved anew."""
+        with self._saving():
+            if self._summary.get("checksum") is None or self._stored_summary() != self._summary:
+                return False
+            stale = {key: stored for key, (stored, _) in update.differences.items() if stored}
+            fresh = {key: held for key, (_, held) in update.differences.items() if held}
+            # SQLite can leave old bytes in a page, and an erased name must be nowhere in the file.
+            if any(key in fresh and lesson.names - {None} - fresh[key].names for key, lesson in stale.items()):
+                return False
+            count = self._summary["lessons"] + len(fresh) - len(stale)
+            summary = _summary(update, count, self._summary["checksum"] + _checksum(fresh) - _checksum(stale))
+            with closing(self._connect(self.file)) as database:
+                _write(database, [key for key in stale if key not in fresh], fresh, summary)
+        self._summary, self.saved_at = summary, time.time()
+        return True
 
     def save(self, snapshot: Snapshot) -> None:
-        """Write what changed since the last load or save. On ModelError the file is as it was."""
+        """Replace the file, unless it is a newer release's."""
+        summary = _summary(snapshot, len(snapshot.lessons), _checksum(snapshot.lessons))
+        with self._saving():
+            self._stored_summary()
+            self._create(snapshot.lessons, summary)
+        self._summary, self.saved_at = summary, time.time()
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
         try:
-            summary = (self.exists() and self.file.stat().st_size and self._update(snapshot)) or self._create(snapshot)
+            yield
         except (sqlite3.Error, OSError, ValueError, TypeError) as error:
             raise ModelError(f"cannot save {self.file}: {error}") from None
-        self._on_disk, self._summary_on_disk, self.saved_at = snapshot, summary, time.time()
 
-    def _update(self, snapshot: Snapshot) -> dict[str, Any] | None:
-        """Returns the summary that it wrote. None, with nothing written, where the file has to be made anew."""
+    def _stored_summary(self) -> dict[str, Any] | None:
+        if not (self.exists() and self.file.stat().st_size):
+            return None
         with closing(self._connect(self.file)) as database:
-            found = self._read_summary(database)
-            if not self._on_disk or found != self._summary_on_disk or found["checksum"] is None:
-                return None
-            # Mail waits for the GIL meanwhile, so no loop in Python goes through all the lessons.
-            lessons, on_disk = snapshot.lessons, self._on_disk.lessons
-            are_fresh = map(operator.is_not, map(on_disk.get, lessons), lessons.values())
-            fresh = {key: lessons[key] for key in itertools.compress(lessons, are_fresh)}
-            replaced = {key: on_disk[key] for key in fresh if key in on_disk}
-            gone = {key: on_disk[key] for key in itertools.filterfalse(lessons.__contains__, on_disk)}
-            # SQLite can leave old bytes in a page, and an erased name must be nowhere in the file.
-            if any(lesson.names - {None} - fresh[key].names for key, lesson in replaced.items()):
-                return None
-            summary = snapshot.summary(found["checksum"] + _checksum(fresh) - _checksum(replaced | gone))
-            _write(database, list(gone), fresh, summary)
-            return summary
+            return self._read_summary(database)
 
-    def _create(self, snapshot: Snapshot) -> dict[str, Any]:
+    def _create(self, lessons: dict[int, Lesson], summary: dict[str, Any]) -> None:
         """The file gets its name only once it is whole, so an empty one always means damage."""
-        summary = snapshot.summary(_checksum(snapshot.lessons))
         draft = Path(f"{self.file}.new")
         for leftover in (draft, Path(f"{draft}-journal"), Path(f"{self.file}-journal")):
             leftover.unlink(missing_ok=True)
@@ -162,11 +194,10 @@ class Checkpoint:
             draft.touch(mode=0o600)
             with closing(self._connect(draft)) as database:
                 database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
-                _write(database, [], snapshot.lessons, summary)
+                _write(database, [], lessons, summary)
             draft.replace(self.file)
         finally:
             draft.unlink(missing_ok=True)  # on a full disk, half a copy would only make it worse
-        return summary
 
     @staticmethod
     def _connect(file: Path) -> sqlite3.Connection:
@@ -194,6 +225,16 @@ class Checkpoint:
             f"{self.file} is damaged ({error}). Restore a copy, or move it away: "
             "the daemon then rebuilds the model from the lessons topic"
         )
+
+
+def _summary(state: Snapshot | Update, lessons: int, checksum: int) -> dict[str, Any]:
+    return {
+        "feature_version": FEATURE_VERSION,
+        "settings": dataclasses.asdict(state.settings),
+        "provenance": state.provenance,
+        "lessons": lessons,
+        "checksum": checksum % _CHECKSUM_MODULUS,
+    }
 
 
 def _checked(record: bytes, crc: int) -> bytes:

@@ -4,10 +4,14 @@ import contextlib
 import random
 import sqlite3
 import stat
+import tempfile
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nbstream import Classifier, ModelError
+from nbstream.store import Checkpoint, Update
 from tests.support.mail import mails
 
 TEST = [mail.message for mail in mails(50, seed=3)]
@@ -60,3 +64,39 @@ def test_a_newer_format_is_refused_and_never_overwritten(trained, tmp_path):
 def test_a_missing_model_says_how_to_make_one(tmp_path):
     with pytest.raises(ModelError, match="nbstream train"):
         Classifier.load(tmp_path / "nowhere")
+
+
+STEPS = st.tuples(st.sampled_from(["ham", "spam", None, "begin", "finish", "fail"]), st.integers(0, 3))
+
+
+@given(st.lists(STEPS, max_size=25))
+def test_updates_that_overlap_with_learning_or_fail_leave_the_model_as_it_was_when_they_began(steps):
+    with tempfile.TemporaryDirectory() as folder:
+        model = (checkpoint := Checkpoint(folder)).open(max_megabytes=0.003)  # so that lessons expire too
+        checkpoint.keep(model)
+        classifier, begun = Classifier.of(model), None
+        for step, number in steps:
+            if step == "begin":
+                begun = begun or (Update.of(model), model.lessons.copy())
+            elif step == "finish" and begun:
+                assert checkpoint.update(begun[0])
+                begun[0].settle(model)
+                assert Checkpoint(folder).read().lessons == begun[1]
+            elif step in ("ham", "spam"):
+                classifier.learn(TEST[number], step)
+            elif step is None:
+                classifier.forget(TEST[number])
+            begun = None if step in ("finish", "fail") else begun
+        checkpoint.keep(model)
+        assert checkpoint.is_current(model)
+        assert Checkpoint(folder).read().lessons == model.lessons
+
+
+def test_a_file_that_was_swapped_meanwhile_is_saved_whole(trained, tmp_path):
+    model = (checkpoint := Checkpoint(tmp_path)).open()
+    Classifier.of(model).learn(TEST[0], "ham")
+    checkpoint.keep(model)
+    trained.save(tmp_path)
+    Classifier.of(model).learn(TEST[1], "spam")
+    checkpoint.keep(model)
+    assert Classifier.load(tmp_path).version == model.version

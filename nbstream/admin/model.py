@@ -30,10 +30,12 @@ def change_folder(folder: Path, operation: Operation, dry_run: bool, replaces: b
     """An operation that `replaces` the model needs none to be there."""
     checkpoint = Checkpoint(folder)
     with contextlib.nullcontext() if dry_run else checkpoint.locked():
-        model = checkpoint.open() if replaces else checkpoint.load()
+        if not replaces:
+            checkpoint.require()
+        model = checkpoint.open()
         outcome = Outcome(model.lessons.copy(), operation(model), model)
-        if not (dry_run or checkpoint.is_current(model)):
-            checkpoint.save(Snapshot.of(model))
+        if not dry_run:
+            checkpoint.keep(model)
     return outcome
 
 

@@ -42,7 +42,7 @@ def train(
       nbstream train tickets.csv --text-column Body --label-column Team --model model
     """
     from nbstream.classifier import Classifier
-    from nbstream.store import Checkpoint, Snapshot
+    from nbstream.store import Checkpoint
 
     config = options.load(config_file)
     checkpoint = Checkpoint(folder or config.model.dir)
@@ -55,8 +55,7 @@ def train(
             raise SourceError(f"{error}\nNothing was learned; the model is as it was.") from None
         if not learned:
             raise SourceError("found no messages to learn")
-        if not checkpoint.is_current(model):
-            checkpoint.save(Snapshot.of(model))
+        checkpoint.keep(model)
     summary = classifier.summary()
     by_label = ", ".join(f"{count:,} {name}" for name, count in sorted(learned.items()))
     click.echo(f"learned {learned.total():,} messages ({by_label}); {repeats:,} were already known")

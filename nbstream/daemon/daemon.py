@@ -23,7 +23,7 @@ from nbstream.mail import reports
 from nbstream.model.model import Model
 from nbstream.model.replication import Replica
 from nbstream.model.settings import ModelSettings
-from nbstream.store import Checkpoint, Snapshot
+from nbstream.store import Checkpoint, Snapshot, Update
 
 DRAIN_SECONDS = 8
 _SWITCH_SECONDS = 0.001  # how long mail waits for the GIL, several times a batch, while a checkpoint is written
@@ -121,7 +121,11 @@ class Daemon:
             return
         # A model that never learned leaves no file, which would only tie the folder to its mode.
         if (model.provenance.writers or self._checkpoint.exists()) and not self._checkpoint.is_current(model):
-            await asyncio.to_thread(self._checkpoint.save, Snapshot.of(model))
+            # As `Checkpoint.keep`, while the model goes on learning.
+            if not await asyncio.to_thread(self._checkpoint.update, update := Update.of(model)):
+                update = Update.of(model)
+                await asyncio.to_thread(self._checkpoint.save, Snapshot.of(model))
+            update.settle(model)
             log.debug("checkpoint written")
 
 

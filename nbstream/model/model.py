@@ -11,6 +11,7 @@ from nbstream.errors import LabelError, ModelError
 from nbstream.jit import Array
 from nbstream.model.edits import Edit
 from nbstream.model.expiry import ExpiryOrder
+from nbstream.model.journal import Journal
 from nbstream.model.knowledge import Knowledge
 from nbstream.model.lesson import BLANK, SHARED, Change, Decision, Lesson, Scope, Teaching, lesson_key, now
 from nbstream.model.provenance import Provenance
@@ -58,6 +59,7 @@ class Model:
         self.lesson_bytes = self.format1_lessons = self.expired = 0
         self._expiry, self._reviews = ExpiryOrder(), ReviewQueue()
         self.settings = settings
+        self.journal: Journal | None = None  # while a checkpoint follows it
 
     def configure(self, settings: ModelSettings) -> None:
         """Take other settings. A lower bound takes effect with the next `expire`."""
@@ -150,6 +152,8 @@ class Model:
             self.lessons[key] = lesson
             self._count(key, lesson, 1)
             self._expiry.add(key, lesson)
+        if self.journal is not None:
+            self.journal.note(key, earlier, lesson)
 
     def _decide(self, message: int, example: Example, teaching: Teaching, format1_keys: Iterable[int]) -> list[Change]:
         label, scope, by, author, occurrence, correction = teaching
