@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import os
-import sys
 import time
 
 from nbstream.classifier import Classifier
@@ -14,7 +13,7 @@ from nbstream.daemon.connection import Connection, Status
 from nbstream.daemon.lesson_log import deployment_of
 from nbstream.daemon.metrics import Metrics
 from nbstream.errors import ModelError
-from nbstream.jit.memory import reuse_buffers
+from nbstream.jit.process import tune_process
 from nbstream.kafka import batch
 from nbstream.kafka.failures import RETRIABLE_ERRORS, describe, lasting_cause
 from nbstream.kafka.loop import StallError
@@ -26,7 +25,6 @@ from nbstream.model.settings import ModelSettings
 from nbstream.store import Checkpoint, Snapshot, Update
 
 DRAIN_SECONDS = 8
-_SWITCH_SECONDS = 0.001  # how long mail waits for the GIL, several times a batch, while a checkpoint is written
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4
 
 
@@ -41,8 +39,7 @@ class Daemon:
         self.classifier.warm_up()
         batch.warm_up()
         reports.warm_up()
-        reuse_buffers()
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        tune_process()
         self._metrics = Metrics(self.classifier, checkpoint)
         self.status = Status(is_follower=is_follower)
         self._metrics.ready.set_function(lambda: self.status.waiting_for is None)

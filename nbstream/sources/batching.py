@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from nbstream.errors import SourceError
 from nbstream.features.extract import batches
-from nbstream.jit.memory import reuse_buffers
+from nbstream.jit.process import tune_process
 from nbstream.mail.message import Mail
 from nbstream.sources.item import Item
 
@@ -44,7 +44,7 @@ def in_batches(
 def _in_threads(
     waiting: Iterator[list[bytes | Mail]], work: Callable[[list[bytes | Mail]], Result]
 ) -> Iterator[tuple[int, Result]]:
-    reuse_buffers()
+    tune_process()
     threads = min(_cores() - 1, _MAX_THREADS)
     # The first batch loads or compiles the kernels, and only this thread can be stopped by Ctrl-C meanwhile.
     for batch in itertools.islice(waiting, 1 if threads else None):
