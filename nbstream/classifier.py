@@ -141,7 +141,7 @@ class Classifier:
         for batch in batches(message for message, _ in for_messages):
             features = self.extract(batch)
             for index, (author, (_, label)) in enumerate(zip(_owners(batch, tenant, user), for_labels, strict=False)):
-                taught = author.taught(scope, Scope(tenant or None, user or None))
+                taught = author.taught(scope, Scope(tenant, user))
                 row = features.identities[index], taught
                 learned += bool(
                     self.teach(features, index, Teaching(clean_label(label), taught, by, author, seen[row]))
@@ -162,13 +162,8 @@ class Classifier:
         """Take back exactly what the message taught, as often as it did. Returns whether it had been learned."""
         batch = [read_message(message)]
         (author,) = _owners(batch, tenant, user)
-        return bool(
-            self.teach(
-                self.extract(batch),
-                0,
-                Teaching(None, author.taught(scope, Scope(tenant or None, user or None)), by, author),
-            )
-        )
+        taught = author.taught(scope, Scope(tenant, user))
+        return bool(self.teach(self.extract(batch), 0, Teaching(None, taught, by, author)))
 
     # The steps, for callers that use one reading of a batch for several things.
 
@@ -198,8 +193,8 @@ class Classifier:
     def teach(self, features: Features, index: int, teaching: Teaching) -> list[Change]:
         """Learn one message of a batch under a clean label, or forget it. Returns what changed."""
         format1_keys = features.format1_candidates[index] if self._model.format1_lessons else []
-        start, stop = features.bounds.item(index), features.bounds.item(index + 1)
-        example = Example(features.ids[start:stop], features.bodies.item(index) - start, features.sources.item(index))
+        body = features.bodies.item(index) - features.bounds.item(index)
+        example = Example(features.of(index), body, features.sources.item(index))
         return self._model.teach(features.identities[index], example, teaching, format1_keys)
 
     def warm_up(self) -> None:

@@ -66,8 +66,6 @@ class Knowledge:
 
     def lessons_by_label(self, scope: Scope) -> Mapping[str, int]:
         """Of the scope and those above it. For a user, those of the other users count too, risen or not."""
-        if scope == SHARED:
-            return self.scopes.taught[SHARED].lessons
         every = [link.lessons for link in self.scopes.links(scope) if link.scope.user is None]
         if scope.user is not None:
             every += [self.reports[tenant].by_label for tenant in {None, scope.tenant} if tenant in self.reports]

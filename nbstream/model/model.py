@@ -175,9 +175,8 @@ class Model:
         decision = Decision(label, weight, now(), by, correction, risen, author, quorum, pull, reviews)
         decisions = earlier.followed_by(decision)
         kept = earlier.features or (example.features.tobytes() if weight or risen else b"")
-        written, body = self._next_time(earlier.written), example.body if kept else 0
-        self.put(key, lesson := Lesson(decisions, kept, self.writer_id, written, scope, message, sketch, body))
-        changes = [Change(key, lesson, written)]
+        lesson = Lesson(decisions, kept, "", 0, scope, message, sketch, example.body if kept else 0)
+        changes = [self._write(key, lesson, earlier.written)]
         if held_at != key:
             changes.append(self._write(held_at, BLANK, earlier.written))
         return changes
@@ -216,15 +215,11 @@ class Model:
         return Trial.without(self.knowledge, lesson).lead
 
     def _write(self, key: int, lesson: Lesson, after: int) -> Change:
-        """Sign a lesson and put it."""
-        self.put(key, lesson := lesson._replace(writer_id=self.writer_id, written=self._next_time(after)))
-        return Change(key, lesson, lesson.written)
-
-    def _next_time(self, after: int) -> int:
-        """For a lesson of ours: later than `after` and than our last, even if the clock is behind."""
-        writers = self.provenance.writers
-        writers[self.writer_id] = written = max(now(), after + 1, writers.get(self.writer_id, 0) + 1)
-        return written
+        """Sign a lesson and put it. It is later than `after` and than our last, even if the clock is behind."""
+        written = max(now(), after + 1, self.provenance.writers.get(self.writer_id, 0) + 1)
+        self.provenance.writers[self.writer_id] = written
+        self.put(key, lesson := Lesson(lesson.decisions, lesson.features, self.writer_id, written, *lesson[4:]))
+        return Change(key, lesson, written)
 
 
 def new_writer_id() -> str:
